@@ -1,0 +1,64 @@
+"""What every method is fitted on: states in a few coordinates, and which of them are one step apart."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from koopman_core.errors import KoopmanError
+
+
+@dataclass(frozen=True)
+class States:
+    """Finite snapshots, in time order within each run.
+
+    Narrow data keeps its sensors as coordinates. Wide data is rotated onto at most one coordinate per
+    time, which keeps all inner products and distances. Nothing is centred.
+    """
+
+    values: np.ndarray  # (time, coordinate), float64 or complex128
+    steps: np.ndarray  # (time,) in steps from the first snapshot; whole numbers if `on_grid`
+    run: np.ndarray  # (time,) the run of each row, ascending from 0
+    dt: float = 1.0  # the length of a step in the record's time unit
+    on_grid: bool = True
+    resolution: float = 0.0  # singular values of `values` below this are rounding
+    weights: np.ndarray | None = None  # (time,) quadrature weight of the pair that starts at each row
+
+    @classmethod
+    def of(cls, values: np.ndarray, dt: float = 1.0) -> "States":
+        """One unbroken, evenly sampled run."""
+        return cls(values, np.arange(len(values), dtype=float), np.zeros(len(values), int), dt)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def stretch_ids(self) -> np.ndarray:
+        """For each row, the number of its stretch: a maximal sequence of rows that are one step apart."""
+        linked = (np.abs(np.diff(self.steps) - 1) < 1e-6) & (np.diff(self.run) == 0)
+        return np.concatenate([[0], np.cumsum(~linked)])
+
+    def stretches(self, shortest: int = 1) -> list[slice]:
+        edges = np.concatenate([[0], np.flatnonzero(np.diff(self.stretch_ids())) + 1, [len(self)]])
+        return [slice(a, b) for a, b in zip(edges[:-1], edges[1:], strict=True) if b - a >= shortest]
+
+    def window_starts(self, length: int) -> np.ndarray:
+        """Rows that begin `length` consecutive snapshots. No window spans a gap or two runs."""
+        ids = self.stretch_ids()
+        return np.flatnonzero(ids[length - 1 :] == ids[: max(len(ids) - length + 1, 0)])
+
+    def pair_starts(self) -> np.ndarray:
+        """Rows i such that (i, i + 1) is a pair; an error if there are too few to fit anything."""
+        starts = self.window_starts(2)
+        if len(starts) < 2:
+            raise KoopmanError(
+                f"this method needs at least 2 pairs of snapshots one step apart, and there are {len(starts)}; "
+                "the methods auto, optdmd and fourier take uneven times"
+            )
+        return starts
+
+    def windows(self, starts: np.ndarray, length: int) -> np.ndarray:
+        """(window, length, coordinate), oldest first."""
+        return self.values[starts[:, None] + np.arange(length)]
+
+    def subset(self, rows: np.ndarray | slice) -> "States":
+        weights = None if self.weights is None else self.weights[rows]
+        return replace(self, values=self.values[rows], steps=self.steps[rows], run=self.run[rows], weights=weights)

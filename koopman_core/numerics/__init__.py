@@ -1,0 +1,1 @@
+"""Array algebra: distances, kernels, Gram and Hankel matrices."""

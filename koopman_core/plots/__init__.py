@@ -1,0 +1,1 @@
+"""Figures. They take results and compute nothing."""

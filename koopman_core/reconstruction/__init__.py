@@ -1,0 +1,1 @@
+"""Filling what was never observed: estimators, validation and blending."""

@@ -1,0 +1,1 @@
+"""Labelled data as a (time, sensor) matrix, and back."""

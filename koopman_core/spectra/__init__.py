@@ -1,0 +1,1 @@
+"""Pseudospectra and spectral measures."""

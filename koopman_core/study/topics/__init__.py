@@ -1,0 +1,1 @@
+"""One module per study of the report, each with a function run(quick) that returns Findings."""
