@@ -61,4 +61,6 @@ class States:
 
     def subset(self, rows: np.ndarray | slice) -> "States":
         weights = None if self.weights is None else self.weights[rows]
-        return replace(self, values=self.values[rows], steps=self.steps[rows], run=self.run[rows], weights=weights)
+        return replace(
+            self, values=self.values[rows], steps=self.steps[rows], run=self.run[rows], weights=weights
+        )

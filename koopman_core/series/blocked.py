@@ -28,7 +28,9 @@ class BlockedDataset:
             yield from pieces
 
     def load(self) -> xr.Dataset:
-        arrays = {name: np.empty(self.skeleton[name].shape, self.skeleton[name].dtype) for name in self.pending}
+        arrays = {
+            name: np.empty(self.skeleton[name].shape, self.skeleton[name].dtype) for name in self.pending
+        }
         for name, region, values in self.pieces():
             arrays[name][region] = values
         return self.skeleton.assign({name: self.skeleton[name].copy(False, arrays[name]) for name in arrays})

@@ -58,6 +58,7 @@ class Snapshots:
     dtype: np.dtype
     read: Callable[[slice], np.ndarray]
     in_memory: bool = False
+    source_rows: int = 0  # of the matrix that this one is computed from, which a read holds too
 
     @classmethod
     def of(cls, matrix: np.ndarray) -> "Snapshots":
@@ -66,7 +67,7 @@ class Snapshots:
     def blocks(self, rows: int | None = None) -> list[slice]:
         """Ranges of sensors, sized for work that holds `rows` values of each (by default one per time)."""
         entries = CACHED_BLOCK if self.in_memory else STORED_BLOCK
-        rows = max(rows or 0, self.shape[0], 1)
+        rows = max(rows or 0, self.shape[0], self.source_rows, 1)
         # Products with a time-by-time result are only efficient on blocks that are not too thin.
         width = max(entries // rows, min(1024, STORED_BLOCK // rows), 1)
         return [slice(start, min(start + width, self.shape[1])) for start in range(0, self.shape[1], width)]
@@ -93,6 +94,5 @@ class Snapshots:
     def rows(self, index: np.ndarray | slice) -> "Snapshots":
         """The same sensors at some of the times."""
         count = len(np.arange(self.shape[0])[index])
-        return Snapshots(
-            (count, self.shape[1]), self.dtype, lambda columns: self.read(columns)[index], self.in_memory
-        )
+        shape, source_rows = (count, self.shape[1]), max(self.shape[0], self.source_rows)
+        return Snapshots(shape, self.dtype, lambda part: self.read(part)[index], self.in_memory, source_rows)

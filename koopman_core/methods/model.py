@@ -1,0 +1,215 @@
+"""A fitted model: dynamics in coordinates, seen in the user's sensors, times and labels."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from koopman_core.errors import KoopmanError
+from koopman_core.methods.dynamics import Dynamics
+from koopman_core.methods.preparation import Frame
+from koopman_core.methods.states import States
+from koopman_core.series.blocked import BlockedDataset
+from koopman_core.series.layout import Output
+
+MOST_STEPS = 10_000_000
+SMALLEST_MULTIPLIER = 1e-300
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    method: str
+    dynamics: Dynamics
+    states: States
+    frame: Frame
+    find_residuals: Callable[[], np.ndarray]  # in the order of dynamics.spectrum()
+
+    def __repr__(self) -> str:
+        return (
+            f"<{self.method} model of {self.frame.layout.sensors} sensors, dt={self.dt:g} {self.time_unit}>"
+        )
+
+    @property
+    def dt(self) -> float:
+        return self.frame.clock.dt
+
+    @property
+    def time_unit(self) -> str:
+        return self.frame.clock.unit
+
+    @property
+    def notes(self) -> list[str]:
+        """What was chosen, and why."""
+        return self.dynamics.notes()
+
+    @cached_property
+    def _spectrum(self) -> tuple[np.ndarray, np.ndarray]:
+        multipliers, modes = self.dynamics.spectrum()
+        return np.asarray(multipliers, complex), np.asarray(modes, complex)
+
+    @cached_property
+    def order(self) -> np.ndarray:
+        """Strongest mode first. Ties go to the lower frequency, then to the positive one."""
+        multipliers, modes = self._spectrum
+        sizes, angles = np.linalg.norm(modes, axis=1), np.angle(multipliers)
+        by_size = np.argsort(-sizes)
+        level = np.empty(len(sizes), int)
+        level[by_size] = np.cumsum(np.diff(sizes[by_size], prepend=np.inf) < -1e-6 * sizes[by_size])
+        return np.lexsort((-np.abs(multipliers).round(6), -np.sign(angles), np.abs(angles).round(6), level))
+
+    @property
+    def eigenvalues(self) -> np.ndarray:
+        """Multipliers per `dt`."""
+        return self._spectrum[0][self.order]
+
+    @property
+    def rates(self) -> np.ndarray:
+        """Continuous-time eigenvalues: growth + 2 pi i frequency, per unit of time."""
+        exponents = getattr(self.dynamics, "exponents", None)
+        if exponents is not None:
+            # Uneven times resolve frequencies past half a cycle per step, which a logarithm would fold back.
+            return exponents[self.order] / self.dt
+        return np.log(np.where(self.eigenvalues == 0, SMALLEST_MULTIPLIER, self.eigenvalues)) / self.dt
+
+    @cached_property
+    def amplitudes(self) -> np.ndarray:
+        """The root mean square of each mode over the sensors, in the data's units."""
+        modes = self._spectrum[1][self.order]
+        if self.frame.basis.factors is None:
+            energy = (np.abs(modes) ** 2).sum(axis=1)
+        else:
+            lifted = self.frame.basis.lift(modes)
+            energy = sum(lifted.map(lambda block, _: np.nansum(np.abs(block) ** 2, axis=1), "Sizing modes"))
+        return np.sqrt(energy / self.frame.layout.sensors)
+
+    @cached_property
+    def modes(self) -> Any:
+        """(mode, *space), with amplitudes: n steps into the record the state is about sum(eigenvalue**n * mode)."""
+        return self.frame.layout.unwrap(self.blocked_modes().load())
+
+    @cached_property
+    def residuals(self) -> np.ndarray:
+        """How far each eigenvalue is from holding on held-out snapshots: 0 is exact, noise gives about 1."""
+        return np.asarray(self.find_residuals(), float)[self.order]
+
+    def spectrum_table(self) -> pd.DataFrame:
+        frequency = self.rates.imag / (2 * np.pi)
+        with np.errstate(divide="ignore"):
+            period = 1 / np.abs(frequency)
+        return pd.DataFrame(
+            {
+                "real": self.eigenvalues.real,
+                "imag": self.eigenvalues.imag,
+                "growth_rate": self.rates.real,
+                "frequency": frequency,
+                "period": period,
+                "amplitude": self.amplitudes,
+                "residual": self.residuals,
+            }
+        )
+
+    def predict(self, times: Any) -> Any:
+        """The fitted trajectory (of the first run) at any times, given as the record's are."""
+        clock = self.frame.clock
+        numbers = clock.numbers(times)
+        steps = (numbers - clock.start) / clock.dt
+        if not len(steps) or not np.abs(steps).max() <= MOST_STEPS:
+            raise KoopmanError(
+                f"give at least one time, all within {MOST_STEPS:,} steps of the record's start"
+            )
+        if self.states.on_grid:
+            given = np.asarray(times)
+            rounding = np.spacing(np.abs(given if given.dtype.kind == "f" else numbers).max())
+            steps = np.where(np.abs(steps - np.rint(steps)) <= 2 * rounding / clock.dt, np.rint(steps), steps)
+        states = self.dynamics.trajectory(self.states, steps)
+        return self.frame.layout.unwrap(self._blocked(states, clock.labels(numbers)).load())
+
+    def forecast(self, steps: int, start: Any = None) -> Any:
+        """The `steps` states after the record, or after `start`: a state, or the latest few for delay models."""
+        return self.frame.layout.unwrap(self.blocked_forecast(steps, start).load())
+
+    def blocked_forecast(self, steps: int, start: Any = None) -> BlockedDataset:
+        if not isinstance(steps, int | np.integer) or not 1 <= steps <= MOST_STEPS:
+            raise KoopmanError(
+                f"the number of steps must be a whole number from 1 to {MOST_STEPS:,}, not {steps}"
+            )
+        if start is None:
+            states, origin = self.dynamics.forecast(self.states, steps), self.states.steps[-1]
+        else:
+            states, origin = self.dynamics.advance(self._history(start), steps), self._step_of(start)
+        if not np.isfinite(states).all():
+            raise KoopmanError(
+                f"the {self.method} forecast diverges; ask for fewer steps, or use the method auto"
+            )
+        return self._blocked(states, self.frame.clock.step_labels(origin + np.arange(1, steps + 1)))
+
+    def blocked_modes(self) -> BlockedDataset:
+        described = {"frequency": self.rates.imag / (2 * np.pi), "growth_rate": self.rates.real}
+        taken = {
+            *self.frame.layout.static.coords,
+            *(variable.name for variable in self.frame.layout.variables),
+        }
+        coords = {
+            f"mode_{name}" if name in taken else name: ("mode", values) for name, values in described.items()
+        }
+        rows = xr.Dataset(coords={"mode": np.arange(len(self.order)), **coords})
+        output = Output("", lambda dtype: np.result_type(dtype, np.complex64))
+        return self._lifted(self._spectrum[1][self.order], rows, "mode", output)
+
+    def labelled(self, coordinates: np.ndarray, steps: np.ndarray) -> Any:
+        """States in coordinates, at `steps`, in the layout that the record came in."""
+        return self.frame.layout.unwrap(
+            self._blocked(coordinates, self.frame.clock.step_labels(steps)).load()
+        )
+
+    def save(self, path: str | Path) -> None:
+        """Write a model file, which `kc.load` and `koopman forecast` read."""
+        import koopman_core
+
+        koopman_core.save(self, path)
+
+    def _blocked(self, coordinates: np.ndarray, labels: np.ndarray) -> BlockedDataset:
+        layout = self.frame.layout
+        coordinates = coordinates if np.iscomplexobj(self.states.values) else coordinates.real
+        return self._lifted(coordinates, layout.time_rows(labels), layout.time_dim, Output(""))
+
+    def _lifted(self, coordinates: np.ndarray, rows: xr.Dataset, dim: str, output: Output) -> BlockedDataset:
+        lifted = self.frame.basis.lift(coordinates)
+        return self.frame.layout.blocked(
+            rows, (dim,), [output], lambda part: [lifted.read(part)], lifted.blocks()
+        )
+
+    def _history(self, start: Any) -> np.ndarray:
+        layout, memory = self.frame.layout, self.dynamics.memory
+        parts = []
+        for variable in layout.variables:
+            part = start[variable.name] if isinstance(start, xr.Dataset) else start
+            part = np.asarray(
+                part.transpose(..., *variable.space_dims) if isinstance(part, xr.DataArray) else part
+            )
+            size = variable.columns.stop - variable.columns.start
+            if (
+                not part.size
+                or part.size % size
+                or (part.ndim > 1 and part.size > size and part[0].size != size)
+            ):
+                raise KoopmanError(f"a start state has shape {variable.space_shape}, not {part.shape}")
+            parts.append(part.reshape(-1, size)[-memory:])
+        if len(parts[0]) < memory:
+            raise KoopmanError(
+                f"this model uses delays: give the latest {memory} states as start, oldest first"
+            )
+        history = self.frame.basis.project(np.concatenate(parts, axis=1))
+        if not np.isfinite(history).all():
+            raise KoopmanError("the start state has missing or infinite values")
+        return history.astype(np.result_type(history, self.states.values))
+
+    def _step_of(self, start: Any) -> float:
+        """Where a labelled start state lies in time; an unlabelled one counts from the record's start."""
+        clock, labels = self.frame.clock, getattr(start, "coords", {}).get(self.frame.layout.time_name)
+        return 0.0 if labels is None else (clock.numbers(labels.values)[-1] - clock.start) / clock.dt

@@ -1,0 +1,21 @@
+"""Coordinates of snapshots from their Gram matrix."""
+
+import numpy as np
+
+# Singular values from a Gram matrix, relative to the largest: rounding below the first, blurred below the second.
+GRAM_NOISE, GRAM_BLUR = 1e-7, 1e-5
+
+
+def adjoint(matrix: np.ndarray) -> np.ndarray:
+    """The conjugate transpose; for real input a view, so that `a @ adjoint(a)` takes BLAS's symmetric path."""
+    return matrix.conj().T if np.iscomplexobj(matrix) else matrix.T
+
+
+def factor_gram(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Left singular vectors Q and singular values s, descending, of X, given X X*.
+
+    s is raised to the rounding level, so that X = (Q s) (Q* X / s) holds exactly even where s is unknown.
+    """
+    squares, vectors = np.linalg.eigh(gram)
+    floor = max(squares[-1] * np.finfo(float).eps, np.finfo(float).tiny)
+    return vectors[:, ::-1], np.sqrt(np.maximum(squares[::-1], floor))

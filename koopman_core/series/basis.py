@@ -1,0 +1,98 @@
+"""Between sensors and the few coordinates in which models are fitted."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from koopman_core.numerics.gram import adjoint
+from koopman_core.series.snapshots import Snapshots
+
+
+def from_first(block: np.ndarray) -> np.ndarray:
+    """The first snapshot, then the others' differences from it: an offset then costs no digits."""
+    shifted = block - block[0]
+    shifted[0] = block[0]
+    return shifted
+
+
+def weighted(block: np.ndarray, factors: np.ndarray | None, columns: slice) -> np.ndarray:
+    """A block in double precision, times its factors, with zeros for sensors that are always missing."""
+    block = block.astype(np.result_type(block, np.float64), copy=False)
+    if factors is not None:
+        block = block * factors[columns]
+    missing = np.isnan(block[0])
+    return np.where(missing, 0, block) if missing.any() else block
+
+
+@dataclass(frozen=True)
+class SensorBasis:
+    """Narrow data: the coordinates are the sensors that were ever observed, times their factors."""
+
+    live: np.ndarray
+    factors: np.ndarray | None
+
+    def lift(self, coordinates: np.ndarray) -> Snapshots:
+        values = coordinates if self.factors is None else coordinates / self.factors[self.live]
+        if self.live.all():
+            return Snapshots.of(values)
+        full = np.full((len(values), len(self.live)), np.nan, values.dtype)
+        full[:, self.live] = values
+        return Snapshots.of(full)
+
+    def project(self, snapshots: np.ndarray) -> np.ndarray:
+        return (snapshots if self.factors is None else snapshots * self.factors)[:, self.live]
+
+
+@dataclass(frozen=True)
+class SnapshotBasis:
+    """Wide data: direction k is `weights[k] @ from_first(snapshots)`, formed only when it is needed.
+
+    Without weights, `snapshots` are the directions themselves, as in a model file.
+    """
+
+    snapshots: Snapshots
+    weights: np.ndarray | None
+    factors: np.ndarray | None
+
+    def lift(self, coordinates: np.ndarray) -> Snapshots:
+        """The (row, sensor) matrix that `coordinates` stand for."""
+        stages = [coordinates]
+        if self.weights is not None:
+            (rows, rank), times = coordinates.shape, self.weights.shape[1]
+            together = rows * times <= rank * (rows + times)
+            stages = [coordinates @ self.weights] if together else [self.weights, coordinates]
+        stored, shifted = self.snapshots, self.weights is not None
+
+        def read(columns: slice) -> np.ndarray:
+            block = from_first(stored.read(columns)) if shifted else stored.read(columns)
+            for stage in stages:
+                block = _product(stage, block)
+            return block
+
+        dtype = np.result_type(stored.dtype, np.complex64 if np.iscomplexobj(coordinates) else np.float32)
+        return Snapshots((len(coordinates), stored.shape[1]), dtype, read, stored.in_memory, stored.shape[0])
+
+    def project(self, snapshots: np.ndarray) -> np.ndarray:
+        """Least-squares coordinates: the weakest directions are orthogonal to the others only roughly."""
+        rank = self.snapshots.shape[0] if self.weights is None else len(self.weights)
+
+        def products(directions: np.ndarray, columns: slice) -> np.ndarray:
+            given = np.where(np.isnan(directions[0]), 0, snapshots[:, columns])
+            both = [weighted(block, self.factors, columns) for block in (directions, given)]
+            return np.concatenate(both) @ adjoint(both[0])
+
+        total = np.sum(list(self.lift(np.eye(rank)).map(products, "Projecting")), axis=0)
+        return total[rank:] @ np.linalg.pinv(total[:rank], 1e-6, hermitian=True)
+
+
+def _product(matrix: np.ndarray, block: np.ndarray) -> np.ndarray:
+    if np.iscomplexobj(matrix) and not np.iscomplexobj(block):
+        # One real product, in place of a complex one on a copy of the block.
+        parts = np.concatenate([matrix.real, matrix.imag]) @ block
+        result = np.empty((len(matrix), block.shape[1]), complex)
+        result.real, result.imag = parts[: len(matrix)], parts[len(matrix) :]
+        return result
+    return matrix @ block
+
+
+Basis = SensorBasis | SnapshotBasis
