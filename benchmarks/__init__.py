@@ -1,0 +1,1 @@
+"""Accuracy and speed, measured beside the rivals. Run them with scripts/benchmark."""

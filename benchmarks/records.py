@@ -1,0 +1,156 @@
+"""The complete records that the accuracy benchmark hides parts of. Each has time first."""
+
+import os
+from collections.abc import Callable, Sequence
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy.integrate import solve_ivp
+from scipy.io import loadmat
+
+from koopman_core.datasets import make_dataset
+from koopman_core.datasets.integrate import rk4
+from koopman_core.datasets.lorenz import lorenz_trajectory
+from koopman_core.datasets.rossler import rossler_trajectory
+
+ROOT = Path(__file__).resolve().parents[1]
+WAKE_VARIABLE = "KOOPMAN_BENCHMARK_WAKE"
+
+
+class UnavailableError(Exception):
+    """A record's file is absent, so its cases are skipped."""
+
+
+def _mirrored(name: str) -> Path:
+    folder = os.environ.get("KOOPMAN_DATA_MIRROR")
+    if not folder or not (Path(folder) / name).is_file():
+        raise UnavailableError(f"{name} is not in the folder KOOPMAN_DATA_MIRROR")
+    return Path(folder) / name
+
+
+def _table(time: np.ndarray, values: np.ndarray) -> xr.DataArray:
+    return xr.DataArray(values, dims=("time", "sensor"), coords={"time": time})
+
+
+def _matlab_field(file: str, field: str, time: str) -> xr.DataArray:
+    contents = loadmat(_mirrored(file))
+    coords = {"time": contents[time].ravel(), "x": contents["x"].ravel()}
+    return xr.DataArray(contents[field].T, dims=("time", "x"), coords=coords)
+
+
+@cache
+def cylinder() -> xr.DataArray:
+    named = os.environ.get(WAKE_VARIABLE)
+    path = Path(named) if named else ROOT / "data" / "cylinder.nc"
+    if path.is_file():
+        return xr.load_dataset(path)["cylinder"]
+    if named:
+        raise UnavailableError(f"there is no file {named}")
+    return make_dataset("cylinder")["cylinder"]
+
+
+@cache
+def burgers() -> xr.DataArray:
+    return _matlab_field("burgers.mat", "usol", "t").real
+
+
+@cache
+def kuramoto() -> xr.DataArray:
+    return _matlab_field("kuramoto_sivishinky.mat", "uu", "tt")
+
+
+@cache
+def schrodinger() -> xr.DataArray:
+    return _matlab_field("NLS.mat", "uu", "tt")
+
+
+@cache
+def seattle() -> xr.DataArray:
+    speed = np.load(_mirrored("toy_data.npy")).T
+    return _table(5.0 * np.arange(len(speed)), speed)
+
+
+@cache
+def ostia() -> xr.DataArray:
+    return xr.load_dataset(_mirrored("ostia_monthly.nc"))["surface_temperature"].reset_coords(drop=True)
+
+
+@cache
+def chickenpox() -> xr.DataArray:
+    cases = pd.read_csv(_mirrored("hungary_chickenpox.csv"), index_col=0, parse_dates=True, dayfirst=True)
+    return _table(cases.index.to_numpy(), cases.to_numpy(float))
+
+
+@cache
+def lorenz() -> xr.DataArray:
+    return _table(*lorenz_trajectory(10_000, 0.01))
+
+
+@cache
+def rossler() -> xr.DataArray:
+    return _table(*rossler_trajectory(10_000, 0.05))
+
+
+def first_sensor(record: Callable[[], xr.DataArray]) -> Callable[[], xr.DataArray]:
+    return cache(lambda: record().isel(sensor=[0]))
+
+
+# The records below are a check on generality. Choose no setting of the product by them.
+
+
+def _settled(rate: Callable[..., Sequence[float]], steps: int, dt: float, start: list[float]) -> xr.DataArray:
+    settling = 2_000
+    time, state = rk4(rate, settling + steps, dt, start)
+    return _table(time[:steps], state[settling:])
+
+
+@cache
+def pulse_train() -> xr.DataArray:
+    """Periodic: a steep pulse that goes round a ring at a varying speed."""
+    time, x = np.arange(160.0), np.linspace(0, 2 * np.pi, 96, endpoint=False)
+    phase = 2 * np.pi * time / 27.3
+    return _table(time, np.exp(2.5 * np.cos(x - (phase + 0.4 * np.sin(phase))[:, None])))
+
+
+@cache
+def torus() -> xr.DataArray:
+    """Quasi-periodic: two waves of incommensurate periods, through a saturating sensor."""
+    time, x = np.arange(240.0)[:, None], np.linspace(0, 2 * np.pi, 64, endpoint=False)
+    waves = np.sin(2 * x - 0.31 * time) + 0.7 * np.cos(3 * x + 0.31 * np.sqrt(3) * time)
+    return _table(time.ravel(), np.tanh(0.6 * waves + 0.2))
+
+
+@cache
+def fisher_front() -> xr.DataArray:
+    """Transient: two Fisher-KPP fronts that spread and merge."""
+    time, x = np.linspace(0, 12, 120), np.linspace(-30, 30, 128, endpoint=False)
+
+    def rate(_: float, u: np.ndarray) -> np.ndarray:
+        return (np.roll(u, 1) - 2 * u + np.roll(u, -1)) / (x[1] - x[0]) ** 2 + u * (1 - u)
+
+    start = 0.3 * np.exp(-((x + 9) ** 2) / 4) + 0.05 * np.exp(-((x - 8) ** 2) / 6)
+    return _table(time, solve_ivp(rate, (0, 12), start, "DOP853", time, rtol=1e-10, atol=1e-12).y.T)
+
+
+@cache
+def halvorsen() -> xr.DataArray:
+    """Chaotic: Halvorsen's cyclically symmetric attractor."""
+
+    def rate(x: float, y: float, z: float) -> list[float]:
+        return [-1.4 * a - 4 * b - 4 * c - b * b for a, b, c in ((x, y, z), (y, z, x), (z, x, y))]
+
+    return _settled(rate, 6_000, 0.02, [-5.0, 0.0, 0.0])
+
+
+@cache
+def food_chain() -> xr.DataArray:
+    """Chaotic, and not polynomial: the three species of Hastings and Powell."""
+
+    def rate(x: float, y: float, z: float) -> list[float]:
+        grazing, hunting = 5 * x * y / (1 + 3 * x), 0.1 * y * z / (1 + 2 * y)
+        return [x * (1 - x) - grazing, grazing - hunting - 0.4 * y, hunting - 0.01 * z]
+
+    return _settled(rate, 6_000, 0.5, [0.8, 0.2, 8.0])
