@@ -1,12 +1,16 @@
 """The errors of the rivals on one trial. The least of them, picked with hindsight, is the one to beat."""
 
 import hashlib
+import io
 import json
 import warnings
 from collections.abc import Callable, Iterator
+from contextlib import redirect_stdout
 from functools import partial
+from unittest.mock import patch
 
 import numpy as np
+from numpy.linalg import lstsq
 from scipy.interpolate import CubicSpline, PchipInterpolator, make_interp_spline
 from scipy.ndimage import gaussian_filter
 
@@ -41,11 +45,16 @@ def rival_errors(trial: Trial) -> dict[str, float]:
 
 
 def _attempt(measure: Callable[[], float]) -> float:
-    with warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings(action="ignore"), redirect_stdout(io.StringIO()):
         try:
             return measure()
         except (ValueError, ArithmeticError, RuntimeError):
             return np.inf
+
+
+def _finite_lstsq(matrix: np.ndarray, values: np.ndarray, rcond: float | None = None) -> tuple:
+    """LAPACK can loop for ever on the infinities of a BOPDMD that has diverged, so refuse them."""
+    return lstsq(np.asarray_chkfinite(matrix), values, rcond)
 
 
 def _times(trial: Trial) -> np.ndarray:
@@ -85,7 +94,8 @@ def _snapshot_rivals(trial: Trial) -> Rivals:
     def bopdmd(rank: int) -> float:
         from pydmd import BOPDMD
 
-        return error(BOPDMD(svd_rank=rank).fit(coordinates.T, known).forecast(wanted).T)
+        with patch("numpy.linalg.lstsq", _finite_lstsq):
+            return error(BOPDMD(svd_rank=rank).fit(coordinates.T, known).forecast(wanted).T)
 
     yield "mean", lambda: error(coordinates.mean(axis=0))
     yield "linear", lambda: error(make_interp_spline(known, coordinates, k=1)(wanted))
@@ -134,15 +144,14 @@ def _hole_rivals(trial: Trial) -> Rivals:
                 column[lost] = interpolate(time[lost].clip(known[0], known[-1]), known, column[~lost])
         return error(fill)
 
-    def neighbours(cells: float, first_axis: int) -> float:
-        blur = partial(gaussian_filter, sigma=cells, axes=tuple(range(first_axis, given.ndim)))
+    def neighbours(cells: float) -> float:
+        blur = partial(gaussian_filter, sigma=cells, axes=tuple(range(1, given.ndim)))
         return error(_at_sea(trial, blur(anomaly) / np.maximum(blur(seen.astype(float)), 1e-12)))
 
     yield "linear", lambda: in_time(np.interp)
     yield "PCHIP", lambda: in_time(lambda wanted, known, values: PchipInterpolator(known, values)(wanted))
     for cells in NEIGHBOUR_CELLS:
-        yield f"neighbours {cells} in space", partial(neighbours, cells, 1)
-        yield f"neighbours {cells} in space and time", partial(neighbours, cells, 0)
+        yield f"neighbours {cells}", partial(neighbours, cells)
     yield "DINEOF", lambda: min(map(error, _dineof(_at_sea(trial, anomaly), hidden)))
 
 
