@@ -19,7 +19,7 @@ GRID = (199, 449)
 QUICK_GRID = (45, 100)
 
 # Cells around the cylinder -> Runge-Kutta steps per interval, limited by diffusion at the wall.
-STEPS = {64: 5, 128: 12, 256: 48}
+STEPS = {64: 5, 128: 12, 256: 24}
 # Cells around the cylinder -> time to settle on that grid before the next one, or the record, begins.
 SETTLING = {64: 100, 128: 100, 256: 60}
 QUICK_SETTLING = {64: 100, 128: 70}

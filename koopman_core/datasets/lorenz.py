@@ -18,7 +18,7 @@ def lorenz_trajectory(
 
 def make(quick: bool) -> xr.Dataset:
     # The miniature is short enough that chaos does not amplify rounding into visible differences.
-    time, state = lorenz_trajectory(6_000, 0.004) if quick else lorenz_trajectory()
+    time, state = lorenz_trajectory(6_000, 0.003) if quick else lorenz_trajectory()
     return labelled_trajectory(
         "lorenz",
         time,

@@ -41,14 +41,21 @@ class CylinderFlow:
         # Work arrays with ghost cells: two columns on each side, and one ring beyond each boundary.
         self._padded_vorticity = np.zeros((self.rings + 2, angles + 4), np.float32)
         self._padded_stream = np.zeros_like(self._padded_vorticity)
+        # Freeing one large block makes glibc keep its heap. Otherwise it hands the temporaries of every
+        # stage back to the system, and the page faults double the run time.
+        np.empty(2**24, np.uint8)
 
     def advance(self, duration: float, steps: int, slip: float = 0.0) -> None:
         """Three-stage Runge-Kutta. The wall slides at `slip` cos(angle), which breaks the symmetry."""
         dt = duration / steps
+        # A first stage of 1/3 is stable for decay rates up to 2.5 / dt. One of 1/6 reaches 4.5 / dt but
+        # bears less advection, so it is kept for steps that diffusion at the wall would otherwise forbid.
+        fastest_decay = 8 / (REYNOLDS * self._cell_area[1, 0])
+        first_stage = 1 / 3 if fastest_decay * dt < 2.5 else 1 / 6
         start = self.vorticity
         stage = start.copy()
         for _ in range(steps):
-            for fraction in (1 / 3, 1 / 2, 1):
+            for fraction in (first_stage, 1 / 2, 1):
                 stage[1:-1] = start[1:-1] + fraction * dt * self._rate(stage, slip)
             start[:] = stage
         self._set_boundaries(start, self.stream_function(start), slip)
