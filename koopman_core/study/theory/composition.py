@@ -32,7 +32,7 @@ class AffineMap:
 
 
 def pi_z(symbol: Callable[[np.ndarray], np.ndarray], z: np.ndarray, sigma: float = 1.0) -> np.ndarray:
-    """Equation 30 at points (..., D). The adjoint sends K_z to K_phi(z), so it is K(phi z, phi z) / K(z, z)."""
+    """Equation 30 at points (..., D). It is K(phi z, phi z) / K(z, z), as the adjoint moves K_z."""
     image = symbol(z)
     return (reproducing_kernel(image, image, sigma) / reproducing_kernel(z, z, sigma)).real
 

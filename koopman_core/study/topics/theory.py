@@ -23,7 +23,7 @@ def run(quick: bool) -> Findings:
     return Findings(
         title="The paper's theory, checked by computation",
         summary=(
-            f"Of {len(table)} checks, {count(HOLDS)} agree with the printed statement, {count(FAILS)} do not, "
+            f"Of {len(table)} checks, {count(HOLDS)} agree with the paper, {count(FAILS)} do not, "
             f"{count(CONFIRMED)} confirm a correction or remark, and {count(INCONCLUSIVE)} are inconclusive. "
             "The cases were chosen to probe doubtful statements, so these counts do not grade the paper. "
             "The errata page of the manual gives the derivations."
@@ -32,14 +32,14 @@ def run(quick: bool) -> Findings:
         figures={"theory_curves": plot_theory(_norms(), _ratios(), _operator_gaps(), _mode_gaps())},
         captions={
             "theory_checks": (
-                "The paper states that each quantity stands in the given relation to the printed value, which "
+                "The paper states that each quantity stands in this relation to the printed value, which "
                 "is blank where it gives none. The computed and derived values come from independent routes, "
                 "and a verdict is given only where they agree. σ=1 unless stated."
             ),
             "theory_curves": (
                 "(a) The Laplacian kernel's norm for D=2, with the printed and corrected bounds. (b) Π_z for "
-                "three compact operators, D=1. (c) The difference between the Koopman operators of a rotation "
-                "and of φ=0.9z on g=z, with the printed bounds. (d) The mode difference for φ=0.5x and ζ=x from "
+                "three compact operators, D=1. (c) The difference between the operators of a rotation "
+                "and of φ=0.9z on g=z, with the printed bounds. (d) Mode difference for φ=0.5x, ζ=x and "
                 "x₀=1, which the paper gives as zero. σ=1 throughout."
             ),
         },
