@@ -1,0 +1,246 @@
+"""Files of bare arrays (HDF5, MATLAB, NumPy): which array is data, which is time, and along which axis."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from koopman_core.errors import KoopmanError
+from koopman_core.io.dates import DATE, DateStyle, parse_dates
+from koopman_core.io.decoding import decoded
+from koopman_core.io.names import is_monotonic, listing, names_time, unused, without_companions
+from koopman_core.io.options import Reading
+from koopman_core.io.record import Record
+
+NUMERIC = "fciu"
+
+
+@dataclass(frozen=True)
+class ArrayStyle:
+    shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)  # of vectors stored as rows or columns
+    extras: dict[str, Any] = field(default_factory=dict)  # what is no array of numbers or text
+    group_attrs: dict[str, dict[str, Any]] = field(default_factory=dict)
+    dates: DateStyle | None = None  # where times were text
+    matlab_hdf5: bool = False
+
+
+def unlabelled(values: Any, attrs: dict[str, Any] | None = None, labels: Any = ()) -> xr.Variable:
+    """An array as stored, with the names of its axes if the file gives them all."""
+    named = len(set(labels) - {""}) == len(values.shape)
+    return xr.Variable(
+        labels if named else [f"dim_{axis}" for axis in range(len(values.shape))], values, attrs
+    )
+
+
+def leaf(name: str) -> str:
+    return name.rpartition("/")[2]
+
+
+def label_arrays(
+    stored: dict[str, xr.Variable], reading: Reading, style: ArrayStyle, attrs: dict[str, Any] | None = None
+) -> Record:
+    """`stored` has names such as "group/u", and arrays from `unlabelled`."""
+    shapes = {name: array.shape for name, array in stored.items() if array.ndim == 2 and 1 in array.shape}
+    arrays = {name: array.squeeze() if name in shapes else array for name, array in stored.items()}
+    chosen = [_resolve(name, arrays, "--var") for name in reading.var]
+    run = reading.run and next((name for name in arrays if reading.run in (name, leaf(name))), reading.run)
+    time = _resolve(reading.time, arrays, "--time") if reading.time else None
+    candidates = chosen or _candidates(arrays, {time, run})
+    time = time or _time_vector(arrays, candidates)
+    if time is not None and arrays[time].ndim != 1:
+        raise KoopmanError(f"'{time}' has shape {arrays[time].shape}, so it is no time vector. Check --time.")
+    if time is not None and not chosen:
+        candidates = _candidates(arrays, {time, run}, arrays[time].size)
+    axes = {name: _time_axis(name, stored[name], arrays, time, reading.time_axis) for name in candidates}
+    if len({arrays[name].shape[axis] for name, axis in axes.items()}) > 1 or (
+        not chosen and len({name.rpartition("/")[0] for name in axes}) > 1
+    ):
+        raise KoopmanError(f"it holds several records. Choose with --var from: {_described(arrays)}.")
+
+    time_dim = time or unused("time", arrays)
+    dims = _dimensions(arrays, axes, time_dim, run)
+    dt, notes = None, []
+    if time is None and reading.dt is None:
+        dt = _stated_step(arrays, dims, time_dim)
+        notes.append(f"The file has no times, so snapshots are taken to be {dt or 1:g} apart (see --dt).")
+    variables = {name: _renamed(array, dims[name]) for name, array in arrays.items()}
+    dates = None
+    if time is not None and variables[time].dtype.kind in "SUO":
+        times, dates = _text_times(variables[time].values, reading)
+        variables[time] = xr.Variable(time_dim, times, variables[time].attrs)
+    dataset = decoded(xr.Dataset(variables, attrs=attrs), reading.missing)
+    if run is not None and run.isdecimal():
+        run = dict(enumerate(dims[candidates[0]])).get(int(run), run)
+    if run and run not in dataset.variables and run not in dataset.dims:
+        raise KoopmanError(f"--run takes a vector's name or an axis number. It has: {_described(arrays)}.")
+    dataset = dataset.set_coords([run] if run in dataset.data_vars else [])
+    style = ArrayStyle(shapes, style.extras, style.group_attrs, dates, style.matlab_hdf5)
+    return Record(dataset, tuple(axes), time_dim, time_dim, run, style, tuple(notes), dt)
+
+
+def _renamed(array: xr.Variable, dims: list[str]) -> xr.Variable:
+    renamed = array.copy(deep=False)
+    renamed.dims = tuple(dims)
+    return renamed
+
+
+def _described(arrays: dict[str, xr.Variable]) -> str:
+    return listing(f"{name} ({' x '.join(map(str, array.shape)) or 1})" for name, array in arrays.items())
+
+
+def _resolve(name: str, arrays: dict[str, xr.Variable], option: str) -> str:
+    """An array by its path, written with / or with MATLAB's dots, or by its last part alone."""
+    path = name.strip("/") if name.strip("/") in arrays else name.replace(".", "/").strip("/")
+    found = [path] if path in arrays else [known for known in arrays if known.endswith("/" + path)]
+    if len(found) != 1:
+        problem = "there are several variables" if found else "there is no variable"
+        raise KoopmanError(f"{problem} '{name}' for {option}. It has: {_described(arrays)}.")
+    return found[0]
+
+
+def _is_time_vector(name: str, array: xr.Variable) -> bool:
+    if array.ndim != 1 or array.dtype.kind in "cb":
+        return False
+    if array.dtype.kind in "SUO":
+        return names_time(leaf(name)) or bool(array.size and DATE.fullmatch(_texts(array.values[:1])[0]))
+    if leaf(name) == "T":  # as often a temperature
+        return is_monotonic(array.values)
+    return names_time(leaf(name)) or array.dtype.kind in "Mm" or " since " in str(array.attrs.get("units"))
+
+
+def _candidates(arrays: dict[str, xr.Variable], taken: set[Any], length: int | None = None) -> list[str]:
+    """The arrays with most dimensions that could be data, with an axis of `length` if that is known."""
+    names = [
+        name
+        for name in without_companions(arrays)
+        if name not in taken and arrays[name].dtype.kind in NUMERIC and arrays[name].size > 1
+        if not _is_time_vector(name, arrays[name]) and not name.endswith(("_bnds", "_bounds"))
+    ]
+    if not names:
+        raise KoopmanError(f"it has no array of numbers to work on. It has: {_described(arrays)}.")
+    names = [name for name in names if arrays[name].ndim > 1] or names
+    names = [name for name in names if length in arrays[name].shape] or names
+    most = max(arrays[name].ndim for name in names)
+    return [name for name in names if arrays[name].ndim == most]
+
+
+def _time_vector(arrays: dict[str, xr.Variable], candidates: list[str]) -> str | None:
+    lengths = {length for name in candidates for length in arrays[name].shape}
+    groups = {name.rpartition("/")[0] for name in candidates}
+    named = [
+        name for name, array in arrays.items() if name not in candidates and _is_time_vector(name, array)
+    ]
+    found = [name for name in named if arrays[name].size in lengths]
+    found = [name for name in found if name.rpartition("/")[0] in groups] or found
+    found = [name for name in found if leaf(name).lower() in ("time", "times") or leaf(name) == "t"] or found
+    if len(found) > 1:
+        raise KoopmanError(f"the times could be any of {listing(found)}. Choose with --time, and --var.")
+    return next(iter(found or named), None)
+
+
+def _time_axis(
+    name: str, stored: xr.Variable, arrays: dict[str, xr.Variable], time: str | None, asked: int | None
+) -> int:
+    array = arrays[name]
+    if array.dtype.kind not in NUMERIC + "b" or not array.ndim:
+        raise KoopmanError(f"'{name}' is no array of numbers. Choose --var from: {_described(arrays)}.")
+    if asked is not None and not -stored.ndim <= asked < stored.ndim:
+        raise KoopmanError(f"'{name}' has {stored.ndim} axes, so --time-axis is from 0 to {stored.ndim - 1}.")
+    axes = list(range(array.ndim)) if asked is None or array.ndim == 1 else [asked % array.ndim]
+    if time is not None:
+        axes = [axis for axis in axes if array.shape[axis] == arrays[time].size]
+    if not axes:
+        raise KoopmanError(
+            f"'{time}' has {arrays[str(time)].size} times, which does not fit '{name}' of shape {array.shape}. "
+            "Check --var, --time and --time-axis."
+        )
+    axes = [axis for axis in axes if names_time(leaf(str(array.dims[axis])))] or axes
+    if len(axes) > 1:
+        raise KoopmanError(
+            f"nothing says which axis of '{name}' {array.shape} is time. Pass --time-axis 0 if it is the first, "
+            "or --time-axis -1 if the last"
+            + (", or name a time vector with --time." if len(arrays) > 1 else ".")
+        )
+    return axes[0]
+
+
+def _dimensions(
+    arrays: dict[str, xr.Variable], axes: dict[str, int], time_dim: str, run: str | None
+) -> dict[str, list[str]]:
+    """Names for the axes of every array. A vector that alone fits an axis of the data is its coordinate."""
+    main = max(axes, key=lambda name: arrays[name].ndim)
+    shape, length = arrays[main].shape, arrays[main].shape[axes[main]]
+    space = [size for axis, size in enumerate(shape) if axis != axes[main]]
+    vectors = [name for name, array in arrays.items() if array.ndim == 1 and name not in (*axes, time_dim)]
+    main_dims = []
+    for axis, size in enumerate(shape):
+        label = str(arrays[main].dims[axis])
+        fitting = [name for name in vectors if arrays[name].size == size]
+        fitting = [name for name in fitting if name == label] or (fitting if space.count(size) == 1 else [])
+        own = unused("sensor" if len(shape) == 2 and label.startswith("dim_") else label, arrays)
+        main_dims.append(time_dim if axis == axes[main] else fitting[0] if len(fitting) == 1 else own)
+    by_size = {size: dim for size, dim in zip(shape, main_dims, strict=True) if shape.count(size) == 1}
+    dims = {}
+    for name, array in arrays.items():
+        if name in main_dims or (name == run and array.shape == (length,)):
+            dims[name] = [name if name in main_dims else time_dim]
+        elif array.shape == shape and axes.get(name, axes[main]) == axes[main]:
+            dims[name] = main_dims
+        else:
+            dims[name] = [
+                time_dim if axis == axes.get(name)
+                else by_size[size] if size in by_size and array.shape.count(size) == 1
+                else f"{name}_dim_{axis}"
+                for axis, size in enumerate(array.shape)
+            ]  # fmt: skip
+    return dims
+
+
+def _stated_step(arrays: dict[str, xr.Variable], dims: dict[str, list[str]], time_dim: str) -> float | None:
+    """The file's own `dt`, if any. A vector that could be uneven times is not passed over in silence."""
+    for name, array in arrays.items():
+        if len(arrays) > 1 and dims[name] == [time_dim] and is_monotonic(array.values):
+            raise KoopmanError(f"'{name}' could be the times. Pass --time {name}, or else --dt.")
+    steps = [array for name, array in arrays.items() if leaf(name).lower() == "dt" and not array.ndim]
+    return float(steps[0].values) if len(steps) == 1 and steps[0].dtype.kind in "fiu" else None
+
+
+def _texts(values: np.ndarray) -> list[str]:
+    return [(text.decode() if isinstance(text, bytes) else str(text)).strip() for text in values.tolist()]
+
+
+def _text_times(values: np.ndarray, reading: Reading) -> tuple[np.ndarray, DateStyle | None]:
+    texts = _texts(values)
+    if DATE.fullmatch(texts[0]) or reading.date_format:
+        return parse_dates(texts, reading)
+    try:
+        return np.array(texts, float), None
+    except ValueError:
+        raise KoopmanError(
+            f"times such as '{texts[0]}' are no numbers or dates. Pass --date-format."
+        ) from None
+
+
+def stored_form(name: str, variable: xr.Variable, style: Any) -> xr.Variable:
+    """A small variable as such files hold it: dates as text, and vectors as they lay."""
+    style = style if isinstance(style, ArrayStyle) else ArrayStyle()
+    values, attrs = variable.values, dict(variable.attrs)
+    if values.dtype.kind == "M" or (values.dtype.kind == "O" and hasattr(values.flat[0], "calendar")):
+        text = (style.dates or DateStyle("%Y-%m-%dT%H:%M:%S")).text(values.ravel())
+        values = text.reshape(values.shape)
+    elif values.dtype.kind == "m":
+        values, attrs = values / np.timedelta64(1, "s"), attrs | {"units": "seconds"}
+    elif values.dtype.kind in "OT":
+        values = np.array(_texts(values.ravel())).reshape(values.shape)
+    return unlabelled(values.reshape(stored_shape(name, values.shape, style)), attrs, variable.dims)
+
+
+def stored_shape(name: str, shape: tuple[int, ...], style: Any) -> tuple[int, ...]:
+    """`shape`, as a row or a column if the input stored this vector so."""
+    shapes = style.shapes if isinstance(style, ArrayStyle) else {}
+    original = shapes.get(name) or shapes.get(name.removesuffix("_std").removesuffix("_filled"))
+    if original is None or len(shape) > 1:
+        return shape
+    size = shape[0] if shape else 1
+    return (1, size) if original[0] == 1 else (size, 1)

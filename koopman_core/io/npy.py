@@ -1,0 +1,95 @@
+"""NumPy's files: one array in .npy, and several in .npz. Pickled objects are never loaded."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from koopman_core.errors import KoopmanError
+from koopman_core.io.arrays import ArrayStyle, label_arrays, stored_form, stored_shape, unlabelled
+from koopman_core.io.lazy import Key, lazy_array
+from koopman_core.io.names import without_companions
+from koopman_core.io.options import Reading
+from koopman_core.io.record import Record
+from koopman_core.series.blocked import BlockedDataset
+from koopman_core.series.layout import BARE_NAME
+
+PAGES_AT_ONCE = 2**26  # bytes of a file that are mapped, and so count as memory, at one time
+
+
+def read(path: Path, reading: Reading) -> Record:
+    try:
+        stored = np.load(path, mmap_mode="r", allow_pickle=False)
+    except ValueError as error:
+        if "pickle" not in str(error) and "Python objects" not in str(error):
+            raise
+        raise KoopmanError(
+            "it holds no plain array, and a pickle is never loaded. Save an array of numbers."
+        ) from None
+    if not isinstance(stored, np.ndarray):
+        with stored:
+            return _read_archive(stored, reading)
+    if stored.dtype.names:
+        arrays = {name: unlabelled(np.array(stored[name])) for name in stored.dtype.names}
+    else:
+        dtype = stored.dtype.newbyteorder("=")
+        arrays = {BARE_NAME: unlabelled(lazy_array(stored.shape, dtype, partial(_read_part, path.resolve())))}
+    return label_arrays(arrays, reading, ArrayStyle())
+
+
+def _read_archive(archive: Any, reading: Reading) -> Record:
+    arrays = {}
+    for name in archive.files:
+        try:
+            arrays[name] = unlabelled(archive[name])
+        except ValueError as error:
+            if "pickle" not in str(error):
+                raise
+            raise KoopmanError(f"'{name}' is a pickle, which is never loaded. Save plain arrays.") from None
+    return label_arrays(arrays, reading, ArrayStyle())
+
+
+def _stretches(part: np.ndarray) -> list[Key]:
+    """Pieces of a mapped array that each span few pages. The file is mapped anew for each."""
+    if not part.ndim:
+        return [()]
+    axis = int(np.argmax(np.abs(part.strides) * (np.array(part.shape) > 1)))
+    count = max(PAGES_AT_ONCE // max(abs(part.strides[axis]), 1), 1)
+    return [(*[slice(None)] * axis, slice(at, at + count)) for at in range(0, part.shape[axis], count)]
+
+
+def _read_part(path: Path, key: Key) -> np.ndarray:
+    part = np.load(path, mmap_mode="r")[(*key, ...)]
+    values = np.empty(part.shape, part.dtype.newbyteorder("="))
+    for stretch in _stretches(part):
+        values[stretch] = np.load(path, mmap_mode="r")[(*key, ...)][stretch]
+    return values
+
+
+def _write_part(path: Path, shape: tuple[int, ...], region: Key, values: np.ndarray) -> None:
+    for stretch in _stretches(np.load(path, mmap_mode="r").reshape(shape)[region]):
+        np.load(path, mmap_mode="r+").reshape(shape)[region][stretch] = values[stretch]
+
+
+def write(result: BlockedDataset, path: Path, style: Any = None, std_path: Path | None = None) -> None:
+    if path.suffix.lower() == ".npz":
+        arrays: dict[str, Any] = {
+            str(name): variable.values
+            if variable.dtype.kind in "Mm"
+            else stored_form(str(name), variable, style).values
+            for name, variable in result.load().variables.items()
+        }
+        with path.open("wb") as file:
+            return np.savez(file, **arrays)
+    name, *others = without_companions(result.pending)
+    if others:
+        raise KoopmanError("a .npy file holds one variable. Write .npz, or choose one with --var.")
+    paths = {name: path} | ({name + "_std": std_path} if std_path else {})
+    for name, target in paths.items():
+        array = result.skeleton[name]
+        np.lib.format.open_memmap(target, "w+", array.dtype, stored_shape(name, array.shape, style))
+    for name, region, values in result.pieces():
+        if name in paths:
+            _write_part(paths[name], result.skeleton[name].shape, region, values)
+    return None

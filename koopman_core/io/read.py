@@ -1,0 +1,105 @@
+"""Reading a record from one file or several."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from koopman_core.errors import KoopmanError
+from koopman_core.io.formats import format_module, format_of
+from koopman_core.io.lazy import gather
+from koopman_core.io.names import listing
+from koopman_core.io.options import Reading
+from koopman_core.io.record import Record, naming
+from koopman_core.progress import track
+from koopman_core.series.snapshots import IN_MEMORY_ENTRIES
+
+
+def read_record(paths: str | Path | Sequence[str | Path], **options: Any) -> Record:
+    """The record in `paths`, joined along time. `options` are the fields of `Reading`; None is the default."""
+    files = (Path(paths),) if isinstance(paths, str | Path) else tuple(map(Path, paths))
+    reading = Reading.of(**options)
+    records = [read_file(path, reading, _record) for path in track(files, "Opening files")]
+    record = replace(records[0], paths=files, dt=reading.dt or records[0].dt)
+    if len(records) > 1:
+        for path, other in zip(files, records, strict=True):
+            with naming([path]):
+                _check_alike(records[0], other, files[0])
+        record = replace(record, dataset=_joined(records))
+    if sum(array.size for array in record.dataset.variables.values()) <= IN_MEMORY_ENTRIES:
+        read_file(files[0], reading, lambda *_: record.dataset.load())
+        for each in records:
+            each.dataset.close()
+    return record
+
+
+def _record(path: Path, reading: Reading) -> Record:
+    return format_module(path).read(path, reading)
+
+
+def read_file(path: Path, reading: Reading, reader: Callable[[Path, Reading], Any]) -> Any:
+    """`reader(path, reading)`, with any failure worded as a fault of that file."""
+    kind = format_of(path)
+    with naming([path]):
+        if not path.is_file():
+            raise KoopmanError("there is no such file. Check the path.")
+        if not path.stat().st_size:
+            raise KoopmanError("the file is empty. Copy or export it again.")
+        try:
+            return reader(path, reading)
+        except (KoopmanError, MemoryError, PermissionError):
+            raise
+        except Exception as error:  # each library has many errors of its own for a damaged file
+            cause = " ".join(str(getattr(error, "strerror", None) or error).split())[:120]
+            raise KoopmanError(
+                f"it cannot be read as {kind} ({cause}).\nIt may be truncated or misnamed: copy or export it again."
+            ) from error
+
+
+def _check_alike(first: Record, other: Record, first_path: Path) -> None:
+    def differs(what: str) -> KoopmanError:
+        return KoopmanError(f"its {what} from {first_path}. Give only the files of one record.")
+
+    if (set(other.variables), other.time, other.time_dim) != (
+        set(first.variables),
+        first.time,
+        first.time_dim,
+    ):
+        raise differs(f"variables ({listing([other.time, *other.variables])}) differ")
+    for name in {*first.variables, *first.dataset.coords}:
+        ours, theirs = first.dataset.variables[name], other.dataset.variables.get(name)
+        if theirs is None or _shape(ours, first.time_dim) != _shape(theirs, first.time_dim):
+            raise differs(f"'{name}' differs in shape")
+        if ours.attrs.get("units") != theirs.attrs.get("units") or _calendar(ours) != _calendar(theirs):
+            raise differs(f"'{name}' differs in units or calendar")
+        if name in first.dataset.coords and ours.ndim and first.time_dim not in ours.dims:
+            close = ours.dtype.kind == "f" and np.allclose(ours, theirs, 1e-6, 0, equal_nan=True)
+            if not close and not ours.equals(theirs):
+                raise differs(f"'{name}' differs in its values")
+
+
+def _shape(variable: xr.Variable, time_dim: str) -> list[tuple[Any, int]]:
+    return [(dim, -1 if dim == time_dim else size) for dim, size in variable.sizes.items()]
+
+
+def _calendar(variable: xr.Variable) -> Any:
+    if variable.dtype.kind == "O" and variable.size:
+        return getattr(variable.values.flat[0], "calendar", None)
+    return variable.dtype.kind == "M"
+
+
+def _joined(records: list[Record]) -> xr.Dataset:
+    first, dim = records[0].dataset, records[0].time_dim
+    lengths = [record.dataset.sizes[dim] for record in records]
+    variables = dict(first.variables)
+    for name, variable in first.variables.items():
+        if dim in variable.dims:
+            present = [name in record.dataset.variables for record in records]
+            parts = [record.dataset.variables[name] for record in records if name in record.dataset.variables]
+            covered = np.repeat(present, lengths)
+            variables[name] = gather(parts, dim, np.where(covered, np.cumsum(covered) - 1, -1))
+    coords = {name: variables.pop(name) for name in first.coords}
+    return xr.Dataset(variables, coords, first.attrs)

@@ -1,0 +1,187 @@
+"""Where a table's data begin and end, what its columns are called, and what kind each is."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from koopman_core.errors import KoopmanError
+from koopman_core.io.dates import DATE
+from koopman_core.io.names import is_monotonic, listing, names_time
+from koopman_core.io.tables.cells import Grid
+from koopman_core.io.tables.numbers import MISSING, NUMBER, parse_numbers
+
+SAMPLE_CELLS = 20_000
+_UNIT = re.compile(r"[(\[].*[)\]]|.*[°%/].*|units?|-|[mk]?[msg]|K|h?Pa|deg ?[CF]?|")
+
+
+@dataclass(frozen=True)
+class Table:
+    names: list[str]  # distinct; "1", "2", ... where the file gives none
+    kinds: list[str]  # "number", "date" or "text"
+    cells: np.ndarray  # (row, column), the data alone
+    lines: np.ndarray
+    preamble: list[list[str]]  # titles, names and units, as they stood above the data
+    has_header: bool
+    notes: list[str]
+
+    def column(self, name: str, option: str) -> int:
+        """The column that an option names, or numbers from 1."""
+        for spellings in (self.names, [known.lower() for known in self.names]):
+            if name in spellings:
+                return spellings.index(name)
+        if name.isdecimal() and 1 <= int(name) <= len(self.names):
+            return int(name) - 1
+        raise KoopmanError(f"there is no column '{name}' for {option}. It has: {listing(self.names)}.")
+
+    def rows(self, kept: np.ndarray) -> "Table":
+        return self if kept.all() else replace(self, cells=self.cells[kept], lines=self.lines[kept])
+
+    def numbers(self, columns: list[int], decimal: str) -> np.ndarray:
+        values, bad = parse_numbers(self.cells[:, columns], decimal)
+        for problem, wrong in (("not a number", bad), ("infinite", np.isinf(values))):
+            if wrong.any():
+                row, column = np.argwhere(wrong)[0]
+                raise KoopmanError(
+                    f"'{self.cells[row, columns[column]][:40]}' on line {self.lines[row]}, in column "
+                    f"'{self.names[columns[column]]}', is {problem}. Correct it, or leave the cell empty."
+                )
+        return values
+
+
+def kind_of(cell: str) -> str:
+    if cell in MISSING:
+        return "missing"
+    return "number" if NUMBER.fullmatch(cell) else "date" if DATE.fullmatch(cell) else "text"
+
+
+def find_table(grid: Grid, header_line: int | None) -> Table:
+    """`header_line` is the line that has the names, 0 for none, or None to look for it."""
+    filled = grid.cells != ""
+    rows = np.flatnonzero(filled.any(axis=1))
+    if len(rows) < 2:
+        raise KoopmanError("it has no rows of data. Export it again.")
+    lower = rows[len(rows) // 2 :]
+    kinds = _column_kinds(grid.cells[lower])
+    if set(kinds) <= {"text", "missing"}:
+        raise KoopmanError("it has no column of numbers. Give it a row for each time, with plain numbers.")
+    key = next(kinds.index(kind) for kind in ("date", "number") if kind in kinds)
+
+    candidates = rows if not header_line else rows[grid.lines[rows] > header_line]
+    data_rows = (row for row in candidates if _is_data(grid.cells[row].tolist(), kinds, key))
+    first = next(data_rows, None)
+    if (
+        first is not None
+        and header_line is None
+        and _is_numbered_header(grid.cells[rows[rows >= first]], key)
+    ):
+        first = next(data_rows, None)
+    if first is None:
+        raise KoopmanError("it has no rows of data. Export it again, or check --header.")
+    above = rows[rows < first]
+    last = next(row for row in rows[::-1] if row <= first or not _is_footer(grid.cells[row].tolist(), key))
+    notes = [f"Line {grid.lines[last + 1]} and those below it are not data."] if last < rows[-1] else []
+
+    # A row of bare separators may be a missing snapshot. A blank line is one only in a single column.
+    body = np.arange(first, last + 1)
+    body = body[filled[body].any(axis=1) | (grid.widths[body] > 1) | (grid.cells.shape[1] == 1)]
+    used = filled[body].any(axis=0)
+    if header_line is None:
+        header = _header_row(grid.cells, above, used)
+    else:
+        header = next((row for row in above if grid.lines[row] == header_line), None)
+    if header is not None:
+        used = used | filled[header]
+    width = int(np.flatnonzero(used)[-1]) + 1
+    _check_widths(grid, body, header, width)
+    titles = grid.cells[header, :width].tolist() if header is not None else [""] * width
+    if grid.sheet is not None or header is not None:  # an empty column with no name is not a sensor
+        kinds = [kind if known else "text" for kind, known in zip(kinds, used, strict=True)]
+    return Table(
+        _distinct(titles),
+        ["number" if kind == "missing" else kind for kind in kinds[:width]],
+        grid.cells[body, :width],
+        grid.lines[body],
+        [grid.cells[row, : min(grid.widths[row], width)].tolist() for row in above],
+        header is not None,
+        notes,
+    )
+
+
+def _column_kinds(cells: np.ndarray) -> list[str]:
+    count = min(len(cells), max(SAMPLE_CELLS // cells.shape[1], 3), 200)
+    sample = cells[np.linspace(0, len(cells) - 1, count).astype(int)]
+    kinds = []
+    for column in sample.T.tolist():
+        votes = Counter(map(kind_of, column))
+        best = max(("date", "number", "text"), key=lambda kind: votes[kind])
+        kinds.append(best if votes[best] else "missing")
+    return kinds
+
+
+def _is_data(row: list[str], kinds: list[str], key: int) -> bool:
+    if kinds[key] == "date":
+        return kind_of(row[key]) == "date"
+    found = Counter(kind_of(cell) for cell, kind in zip(row, kinds, strict=True) if kind == "number")
+    if kind_of(row[key]) == "text":  # a name, unless it is a number with a slip in it
+        return found["text"] == 1 and found["number"] > 0 and bool(re.search(r"\d[.,]\d", row[key]))
+    if not found["number"]:
+        return not found["text"] and not found["date"] and row[key].lower() in ("na", "nan", "n/a")
+    return found["number"] >= found["text"] + found["date"]
+
+
+def _is_numbered_header(cells: np.ndarray, key: int) -> bool:
+    """Whether the first row is numbers that name columns, as pandas writes them."""
+    top = cells[0].tolist()
+    times, _ = parse_numbers(cells[:, key], ".")
+    if top[0] == "" and key == 0 and len(top) > 1:
+        return all(top[1:]) and is_monotonic(times[1:])
+    return (
+        len(top) > 1 and top == list(map(str, range(len(top)))) and (len(top) > 3 or not is_monotonic(times))
+    )
+
+
+def _is_footer(row: list[str], key: int) -> bool:
+    label = row[key] or next(cell for cell in row if cell)
+    return kind_of(label) == "text" and (
+        not re.search(r"\d", label) or label[0].isalpha() and not any(row[1:])
+    )
+
+
+def _header_row(cells: np.ndarray, above: np.ndarray, used: np.ndarray) -> int | None:
+    """The row of names among titles, group names and units."""
+
+    def merit(row: int) -> tuple[bool, bool, int, int]:
+        names = cells[row, used].tolist()
+        has_time = any(names_time(name) for name in names)
+        return not all(map(_UNIT.fullmatch, names[1:] or names)), has_time, len(set(names) - {""}), -row
+
+    wide = [
+        row for row in above if (cells[row, used] != "").sum() >= max(used.sum() / 2, min(used.sum(), 2) - 1)
+    ]
+    return max(wide, key=merit, default=None)
+
+
+def _check_widths(grid: Grid, body: np.ndarray, header: int | None, width: int) -> None:
+    """Refuse a row that would put its values in the wrong columns, and a last row that was cut short."""
+    widths = np.minimum(grid.widths[body], width)
+    usual = int(np.median(widths)) if header is None else min(int(grid.widths[header]), width)
+    wrong = widths > usual
+    wrong[-1] |= widths[-1] < widths[:-1].min(initial=usual)
+    if wrong.any():
+        row = wrong.argmax()
+        raise KoopmanError(
+            f"line {grid.lines[body[row]]} has {widths[row]} cells where {usual} are expected. "
+            "If the file is truncated, copy it again; otherwise correct that line or pass --header LINE."
+        )
+
+
+def _distinct(titles: list[str]) -> list[str]:
+    seen: Counter[str] = Counter()
+    names = []
+    for number, title in enumerate(titles, 1):
+        name = " ".join(title.lstrip("#").split() if number == 1 else title.split()) or str(number)
+        seen[name] += 1
+        names.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
+    return names

@@ -1,0 +1,71 @@
+"""Numbers as people write them in tables."""
+
+import re
+
+import numpy as np
+
+from koopman_core.errors import KoopmanError
+
+TEXT = np.dtypes.StringDType()
+MISSING = frozenset(
+    spelling
+    for word in ("", "NA", "N/A", "NaN", "-NaN", "<NA>", "N.A.", "NULL", "None", "NaT", "missing", "-", "--",
+                 "–", "—", "?", ".", "#N/A", "#NV", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?")
+    for spelling in (word, word.lower(), word.upper(), word.title())
+)  # fmt: skip
+_REAL = r"(?:(?:\d+(?:[.,'\u00a0\u202f ]\d{3})*(?:[.,]\d*)?|[.,]\d+)(?:e[+-]?\d+)?|inf(?:inity)?|nan)"
+NUMBER = re.compile(rf"[+\-−]?{_REAL}|\(?(?:[+-]?{_REAL}(?=[+-]))?[+-]?{_REAL}[ij]\)?", re.IGNORECASE)
+_GROUPED = {mark: re.compile(rf"[+\-−]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+([^\d{mark}]\d*)?") for mark in ".,"}
+
+
+def decimal_mark(cells: np.ndarray, separator: str) -> str:
+    """The decimal mark of numeric `cells`. A comma that could equally group thousands is an error."""
+    commas = [cell for cell in cells[np.strings.find(cells, ",") >= 0].tolist() if NUMBER.fullmatch(cell)]
+    if not commas:
+        return "."
+    if not all(_GROUPED[","].fullmatch(cell) for cell in commas):
+        return ","
+    if any(cell.count(",") > 1 for cell in commas) or (np.strings.find(cells, ".") >= 0).any():
+        return "."
+    if separator == ";":
+        return ","
+    raise KoopmanError(
+        f"the comma in '{commas[0]}' could mark decimals or thousands. Pass --decimal , or --decimal ."
+    )
+
+
+def parse_numbers(cells: np.ndarray, decimal: str) -> tuple[np.ndarray, np.ndarray]:
+    """The values of `cells`, NaN where missing, and a mask of the cells that are no number."""
+    plain = np.where(cells == "", "nan", cells)
+    if decimal == ".":
+        try:
+            return plain.astype(float), np.zeros(cells.shape, bool)
+        except ValueError:
+            pass
+    parsed = [_parse(cell, decimal) for cell in plain.ravel().tolist()]
+    bad = np.array([value is None for value in parsed], bool).reshape(cells.shape)
+    return np.array([np.nan if value is None else value for value in parsed]).reshape(cells.shape), bad
+
+
+def _parse(cell: str, decimal: str) -> float | complex | None:
+    if cell in MISSING:
+        return np.nan
+    grouping = "," if decimal == "." else "."
+    if grouping in cell and not _GROUPED[grouping].fullmatch(cell) or not NUMBER.fullmatch(cell):
+        return None
+    cell = "".join(cell.split()).replace(grouping, "").replace("'", "").replace(",", ".").replace("−", "-")
+    try:
+        return complex(cell.strip("()")[:-1] + "j") if cell[-1] in "ij)" else float(cell)
+    except ValueError:
+        return None
+
+
+def format_numbers(values: np.ndarray, decimal: str) -> np.ndarray:
+    """The shortest text that reads back as each value; empty where it is missing."""
+    text = values.astype(TEXT)
+    if values.dtype.kind == "c":
+        text = np.strings.strip(text, "()")
+    whole = np.strings.endswith(text, ".0")
+    text[whole] = np.strings.replace(text[whole], ".0", "")
+    text[np.isnan(values)] = ""
+    return text if decimal == "." else np.strings.replace(text, ".", decimal)

@@ -1,0 +1,117 @@
+"""Writing results, whole or not at all."""
+
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+
+from koopman_core.errors import KoopmanError
+from koopman_core.files import atomic_path
+from koopman_core.io.carry import with_rest_of
+from koopman_core.io.formats import format_module, format_of
+from koopman_core.io.names import without_companions
+from koopman_core.io.record import FileError, Record, naming
+from koopman_core.series.blocked import BlockedDataset
+from koopman_core.series.labels import find_time
+
+
+def std_path(path: Path) -> Path | None:
+    """Where the error bars go, for a format that holds one array."""
+    single = format_of(path) == "text" or path.suffix.lower() == ".npy"
+    return path.with_suffix(".std" + path.suffix) if single else None
+
+
+def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path | None]) -> None:
+    """Refuse, before any work, outputs that would replace an input or each other, or cannot be written."""
+    paths = [path for path in outputs if path]
+    for index, path in enumerate(paths):
+        if path.exists() and any(source and source.exists() and path.samefile(source) for source in inputs):
+            raise FileError(f"{path} is an input, and would be overwritten. Choose another output name.")
+        if path.resolve() in [other.resolve() for other in paths[:index]]:
+            raise FileError(f"{path} is named for two outputs. Give each a name of its own.")
+        if path.exists() and not path.is_file():
+            raise FileError(f"{path} is a folder or a device. Give the name of a file.")
+        if not path.parent.is_dir():
+            raise FileError(f"{path}: there is no folder {path.parent}. Create it, or choose another.")
+        if not os.access(path.parent, os.W_OK | os.X_OK) or (path.exists() and not os.access(path, os.W_OK)):
+            raise FileError(f"{path}: no permission to write there. Change that, or choose another folder.")
+
+
+class Outputs(ExitStack):
+    """Files that appear together when the block ends, or not at all."""
+
+    @contextmanager
+    def writing(self, path: Path) -> Iterator[Path]:
+        """A scratch file to write in place of `path`."""
+        try:
+            with naming([path]):
+                yield self.enter_context(atomic_path(path))
+        except (OSError, RuntimeError) as error:  # NetCDF and HDF5 report a full disk as either
+            cause = os.strerror(error.errno) if getattr(error, "errno", None) and error.errno > 0 else error  # type: ignore[union-attr]
+            raise FileError(
+                f"{path}: writing failed ({' '.join(str(cause).split())[:120]}). "
+                "Check that the disk has space and the folder can be written to."
+            ) from error
+
+    def write(
+        self, result: BlockedDataset | xr.Dataset, path: Path, record: Record | None = None
+    ) -> list[Path]:
+        """Write `result` in the format of the suffix and the style of `record`. Returns the files' names."""
+        if isinstance(result, xr.Dataset):
+            result = _as_blocked(result, record)
+        if record is not None:
+            result = with_rest_of(record, result)
+        has_std = any(name + "_std" in result.pending for name in without_companions(result.pending))
+        side = std_path(path) if has_std else None
+        with self.writing(path) as scratch:
+            _check_space(result, path)
+            extra: dict[str, Any] = {}
+            if side:
+                extra["std_path"] = self.enter_context(atomic_path(side))
+            if format_of(path) in ("text", "Excel"):
+                extra |= _table_axes(result, record)
+            format_module(path).write(result, scratch, record and record.style, **extra)
+        return [path, side] if side else [path]
+
+
+def write_result(
+    result: BlockedDataset | xr.Dataset, path: str | Path, record: Record | None = None
+) -> list[Path]:
+    """Write `result` to `path`, with the rest of `record`, the input that it came from, and in its style."""
+    path = Path(path)
+    check_outputs([path, std_path(path)], record.paths if record else ())
+    with Outputs() as outputs:
+        return outputs.write(result, path, record)
+
+
+def _as_blocked(dataset: xr.Dataset, record: Record | None) -> BlockedDataset:
+    names = [
+        str(name) for name, array in dataset.data_vars.items() if array.dtype.kind in "fciub" and array.ndim
+    ]
+    if record is not None:
+        names = [name for name in names if name in record.variables or name not in record.dataset]
+    pieces = [(name, (slice(None),) * dataset[name].ndim, dataset[name].values) for name in names]
+    return BlockedDataset(dataset, tuple(names), [slice(None)], lambda _: pieces)
+
+
+def _table_axes(result: BlockedDataset, record: Record | None) -> dict[str, Any]:
+    skeleton = result.skeleton
+    if record is None:
+        dim, time = find_time(skeleton, list(result.pending), None, None)
+        return {"row_dims": (dim,), "time": time}
+    runs = (record.run,) if record.run in skeleton.dims else ()
+    return {"row_dims": (*runs, record.time_dim), "time": record.time}
+
+
+def _check_space(result: BlockedDataset, path: Path) -> None:
+    needed = sum(result.skeleton[name].nbytes for name in without_companions(result.pending))
+    free = shutil.disk_usage(path.parent).free
+    if needed > free:
+        raise KoopmanError(
+            f"it needs over {needed / 1e6:,.0f} MB, and the disk has {free / 1e6:,.0f} MB. "
+            "Free some space, or write to another disk."
+        )
