@@ -1,6 +1,6 @@
 """Files of bare arrays (HDF5, MATLAB, NumPy): which array is data, which is time, and along which axis."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,15 @@ class ArrayStyle:
     matlab_hdf5: bool = False
 
 
+@dataclass(frozen=True)
+class Stored:
+    """What a file holds."""
+
+    arrays: dict[str, xr.Variable]  # from `unlabelled`, by names such as "group/u"
+    style: ArrayStyle = field(default_factory=ArrayStyle)
+    attrs: dict[str, Any] = field(default_factory=dict)
+
+
 def unlabelled(values: Any, attrs: dict[str, Any] | None = None, labels: Any = ()) -> xr.Variable:
     """An array as stored, with the names of its axes if the file gives them all."""
     named = len(set(labels) - {""}) == len(values.shape)
@@ -37,10 +46,8 @@ def leaf(name: str) -> str:
     return name.rpartition("/")[2]
 
 
-def label_arrays(
-    stored: dict[str, xr.Variable], reading: Reading, style: ArrayStyle, attrs: dict[str, Any] | None = None
-) -> Record:
-    """`stored` has names such as "group/u", and arrays from `unlabelled`."""
+def label_arrays(file: Stored, reading: Reading) -> Record:
+    stored = file.arrays
     shapes = {name: array.shape for name, array in stored.items() if array.ndim == 2 and 1 in array.shape}
     arrays = {name: array.squeeze() if name in shapes else array for name, array in stored.items()}
     chosen = [_resolve(name, arrays, "--var") for name in reading.var]
@@ -69,13 +76,13 @@ def label_arrays(
     if time is not None and variables[time].dtype.kind in "SUO":
         times, dates = _text_times(variables[time].values, reading)
         variables[time] = xr.Variable(time_dim, times, variables[time].attrs)
-    dataset = decoded(xr.Dataset(variables, attrs=attrs), reading.missing)
+    dataset = decoded(xr.Dataset(variables, attrs=file.attrs), reading.missing)
     if run is not None and run.isdecimal():
         run = dict(enumerate(dims[candidates[0]])).get(int(run), run)
     if run and run not in dataset.variables and run not in dataset.dims:
         raise KoopmanError(f"--run takes a vector's name or an axis number. It has: {_described(arrays)}.")
     dataset = dataset.set_coords([run] if run in dataset.data_vars else [])
-    style = ArrayStyle(shapes, style.extras, style.group_attrs, dates, style.matlab_hdf5)
+    style = replace(file.style, shapes=shapes, dates=dates)
     return Record(dataset, tuple(axes), time_dim, time_dim, run, style, tuple(notes), dt)
 
 
@@ -103,7 +110,7 @@ def _is_time_vector(name: str, array: xr.Variable) -> bool:
     if array.ndim != 1 or array.dtype.kind in "cb":
         return False
     if array.dtype.kind in "SUO":
-        return names_time(leaf(name)) or bool(array.size and DATE.fullmatch(_texts(array.values[:1])[0]))
+        return names_time(leaf(name)) or bool(array.size and DATE.fullmatch(as_texts(array.values[:1])[0]))
     if leaf(name) == "T":  # as often a temperature
         return is_monotonic(array.values)
     return names_time(leaf(name)) or array.dtype.kind in "Mm" or " since " in str(array.attrs.get("units"))
@@ -152,14 +159,14 @@ def _time_axis(
         axes = [axis for axis in axes if array.shape[axis] == arrays[time].size]
     if not axes:
         raise KoopmanError(
-            f"'{time}' has {arrays[str(time)].size} times, which does not fit '{name}' of shape {array.shape}. "
+            f"the {arrays[str(time)].size} times in '{time}' do not fit '{name}' of shape {array.shape}. "
             "Check --var, --time and --time-axis."
         )
     axes = [axis for axis in axes if names_time(leaf(str(array.dims[axis])))] or axes
     if len(axes) > 1:
         raise KoopmanError(
-            f"nothing says which axis of '{name}' {array.shape} is time. Pass --time-axis 0 if it is the first, "
-            "or --time-axis -1 if the last"
+            f"nothing says which axis of '{name}' {array.shape} is time. Pass --time-axis 0 for the first, "
+            "or --time-axis -1 for the last"
             + (", or name a time vector with --time." if len(arrays) > 1 else ".")
         )
     return axes[0]
@@ -206,12 +213,12 @@ def _stated_step(arrays: dict[str, xr.Variable], dims: dict[str, list[str]], tim
     return float(steps[0].values) if len(steps) == 1 and steps[0].dtype.kind in "fiu" else None
 
 
-def _texts(values: np.ndarray) -> list[str]:
+def as_texts(values: np.ndarray) -> list[str]:
     return [(text.decode() if isinstance(text, bytes) else str(text)).strip() for text in values.tolist()]
 
 
 def _text_times(values: np.ndarray, reading: Reading) -> tuple[np.ndarray, DateStyle | None]:
-    texts = _texts(values)
+    texts = as_texts(values)
     if DATE.fullmatch(texts[0]) or reading.date_format:
         return parse_dates(texts, reading)
     try:
@@ -232,7 +239,7 @@ def stored_form(name: str, variable: xr.Variable, style: Any) -> xr.Variable:
     elif values.dtype.kind == "m":
         values, attrs = values / np.timedelta64(1, "s"), attrs | {"units": "seconds"}
     elif values.dtype.kind in "OT":
-        values = np.array(_texts(values.ravel())).reshape(values.shape)
+        values = np.array(as_texts(values.ravel())).reshape(values.shape)
     return unlabelled(values.reshape(stored_shape(name, values.shape, style)), attrs, variable.dims)
 
 

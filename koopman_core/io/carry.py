@@ -77,7 +77,7 @@ def _at_rows(variable: xr.Variable, dim: str, rows: np.ndarray) -> xr.Variable:
 
 
 def _bounds(bounds: xr.Variable, old: np.ndarray, new: np.ndarray, rows: np.ndarray) -> xr.Variable:
-    """Time bounds. A new time's cell lies about it as the first cell does, in whole months if cells are so."""
+    """Time bounds. A new time's cell lies about it as the first does, in whole months if cells are so."""
     known = bounds.values
     values = new[:, None] + (known[0] - old[0])
     if known.dtype.kind in "MO":

@@ -33,6 +33,7 @@ class DateStyle:
     fraction_digits: int = 3
     zones: pd.DataFrame | None = None
     timezone: str | None = None
+    local: bool = True  # our times are those on the wall clock, not UTC
 
     @property
     def is_plain(self) -> bool:
@@ -76,9 +77,9 @@ class DateStyle:
 
 
 def parse_dates(
-    texts: list[str], reading: Reading, pattern: str | None = None
+    texts: list[str], reading: Reading, pattern: str | None = None, local: bool | None = None
 ) -> tuple[np.ndarray, DateStyle]:
-    """Dates, in UTC if they have a zone, and their style."""
+    """Dates and their style. Those with a zone become UTC, unless `local`: by default, if a day or more apart."""
     zoned = [_ZONE.fullmatch(text) for text in texts]
     walls = [match[1] if match else text for match, text in zip(zoned, texts, strict=True)]
     suffixes = np.array([match[2] if match else "" for match in zoned])
@@ -86,13 +87,15 @@ def parse_dates(
     wall, pattern = _wall_times(walls, [pattern] if pattern else _patterns(max(walls, key=len), reading))
     padded = not any(re.search(r"(?<![\d:.])\d(?!\d)|^\d\d?\.\d\.", text) for text in walls[:5000])
     digits = min(len(walls[0].rpartition(".")[2]), 6) if pattern.endswith("%f") else 3
-    times = _universal(wall, suffixes, reading.timezone)
+    if local is None:  # a day is one step, even when it has 23 hours
+        local = len(wall) > 1 and (wall - wall.normalize()).nunique() == 1
+    times = wall if local else _universal(wall, suffixes, reading.timezone)
     zones = None
     if any(suffixes):
         zones = pd.DataFrame({"suffix": suffixes, "offset": wall - times}, index=times)
         zones = zones[~times.duplicated()].sort_index()
     timezone = None if times is wall else reading.timezone
-    return times.to_numpy(), DateStyle(pattern, padded, digits, zones, timezone)
+    return times.to_numpy(), DateStyle(pattern, padded, digits, zones, timezone, times is wall)
 
 
 def _patterns(sample: str, reading: Reading) -> list[str]:
@@ -164,13 +167,12 @@ def _monthly_for_years(dates: pd.DatetimeIndex) -> bool:
 def _universal(wall: pd.DatetimeIndex, suffixes: np.ndarray, timezone: str | None) -> pd.DatetimeIndex:
     """The times on a clock that has no daylight saving."""
     kinds, which = np.unique(suffixes, return_inverse=True)
-    daily = (wall - wall.normalize()).nunique() == 1  # a day is then one step, even when it has 23 hours
-    if daily or (len(kinds) == 1 and not timezone):
-        return wall
     offsets = [_OFFSET.fullmatch("+00" if kind.strip() in ("Z", "UTC", "GMT") else kind) for kind in kinds]
     if all(offsets):
         minutes = [int(m[1] + "1") * (60 * int(m[2]) + int(m[3] or 0)) for m in offsets if m]
         return wall - pd.to_timedelta(np.array(minutes)[which], "min")
+    if not timezone and len(kinds) == 1:
+        return wall
     if not timezone:
         raise KoopmanError(
             f"the times are in several zones ({' '.join(kinds).strip()}). Pass --timezone NAME."

@@ -8,7 +8,7 @@ import h5py
 import numpy as np
 import xarray as xr
 
-from koopman_core.io.arrays import ArrayStyle, label_arrays, stored_form, stored_shape, unlabelled
+from koopman_core.io.arrays import ArrayStyle, Stored, label_arrays, stored_form, stored_shape, unlabelled
 from koopman_core.io.lazy import Key, lazy_array
 from koopman_core.io.options import Reading
 from koopman_core.io.pieces import all_pieces, chunks_for, streamed_names
@@ -19,6 +19,10 @@ BOOKKEEPING = {"CLASS", "NAME", "REFERENCE_LIST", "DIMENSION_LIST", "DIMENSION_L
 
 
 def read(path: Path, reading: Reading) -> Record:
+    return label_arrays(load(path), reading)
+
+
+def load(path: Path) -> Stored:
     arrays, style = {}, ArrayStyle()
     with h5py.File(path) as file:
         for name, node in nodes(file).items():
@@ -31,7 +35,7 @@ def read(path: Path, reading: Reading) -> Record:
             elif node.dtype.kind != "O":
                 labels = [dim.label or (dim[0].name.lstrip("/") if len(dim) else "") for dim in node.dims]
                 arrays[name] = unlabelled(stored_numbers(path, node), _attrs(node), labels)
-        return label_arrays(arrays, reading, style, _attrs(file))
+        return Stored(arrays, style, _attrs(file))
 
 
 def nodes(file: h5py.File) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import numpy as np
 import scipy.io
 import xarray as xr
 
-from koopman_core.io.arrays import ArrayStyle, label_arrays, stored_form, unlabelled
+from koopman_core.io.arrays import ArrayStyle, Stored, label_arrays, stored_form, unlabelled
 from koopman_core.io.hdf5 import HDF5Storage, nodes, stored_numbers, write_variables
 from koopman_core.io.lazy import Key
 from koopman_core.io.options import Reading
@@ -22,15 +22,19 @@ CLASSES = {"f8": "double", "c16": "double", "f4": "single", "c8": "single", "b1"
 
 
 def read(path: Path, reading: Reading) -> Record:
+    return label_arrays(load(path), reading)
+
+
+def load(path: Path) -> Stored:
     if h5py.is_hdf5(path):
-        return label_arrays(_read_hdf5(path), reading, ArrayStyle(matlab_hdf5=True))
+        return Stored(_read_hdf5(path), ArrayStyle(matlab_hdf5=True))
     arrays: dict[str, xr.Variable] = {}
     style = ArrayStyle()
     logical = {name for name, _, kind in scipy.io.whosmat(path) if kind == "logical"}
     for name, value in scipy.io.loadmat(path, spmatrix=False).items():
         if not name.startswith("__"):
             _unpack(name, value.astype(bool) if name in logical else value, arrays, style.extras)
-    return label_arrays(arrays, reading, style)
+    return Stored(arrays, style)
 
 
 def _unpack(name: str, value: Any, arrays: dict[str, xr.Variable], extras: dict[str, Any]) -> None:

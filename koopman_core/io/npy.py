@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from koopman_core.errors import KoopmanError
-from koopman_core.io.arrays import ArrayStyle, label_arrays, stored_form, stored_shape, unlabelled
+from koopman_core.io.arrays import Stored, label_arrays, stored_form, stored_shape, unlabelled
 from koopman_core.io.lazy import Key, lazy_array
 from koopman_core.io.names import without_companions
 from koopman_core.io.options import Reading
@@ -19,6 +19,10 @@ PAGES_AT_ONCE = 2**26  # bytes of a file that are mapped, and so count as memory
 
 
 def read(path: Path, reading: Reading) -> Record:
+    return label_arrays(load(path), reading)
+
+
+def load(path: Path) -> Stored:
     try:
         stored = np.load(path, mmap_mode="r", allow_pickle=False)
     except ValueError as error:
@@ -29,16 +33,16 @@ def read(path: Path, reading: Reading) -> Record:
         ) from None
     if not isinstance(stored, np.ndarray):
         with stored:
-            return _read_archive(stored, reading)
+            return _read_archive(stored)
     if stored.dtype.names:
         arrays = {name: unlabelled(np.array(stored[name])) for name in stored.dtype.names}
     else:
         dtype = stored.dtype.newbyteorder("=")
         arrays = {BARE_NAME: unlabelled(lazy_array(stored.shape, dtype, partial(_read_part, path.resolve())))}
-    return label_arrays(arrays, reading, ArrayStyle())
+    return Stored(arrays)
 
 
-def _read_archive(archive: Any, reading: Reading) -> Record:
+def _read_archive(archive: Any) -> Stored:
     arrays = {}
     for name in archive.files:
         try:
@@ -47,7 +51,7 @@ def _read_archive(archive: Any, reading: Reading) -> Record:
             if "pickle" not in str(error):
                 raise
             raise KoopmanError(f"'{name}' is a pickle, which is never loaded. Save plain arrays.") from None
-    return label_arrays(arrays, reading, ArrayStyle())
+    return Stored(arrays)
 
 
 def _stretches(part: np.ndarray) -> list[Key]:

@@ -19,7 +19,7 @@ from koopman_core.series.snapshots import IN_MEMORY_ENTRIES
 
 
 def read_record(paths: str | Path | Sequence[str | Path], **options: Any) -> Record:
-    """The record in `paths`, joined along time. `options` are the fields of `Reading`; None is the default."""
+    """The record in `paths`, joined along time. `options` are the fields of `Reading`."""
     files = (Path(paths),) if isinstance(paths, str | Path) else tuple(map(Path, paths))
     reading = Reading.of(**options)
     records = [read_file(path, reading, _record) for path in track(files, "Opening files")]
@@ -55,7 +55,8 @@ def read_file(path: Path, reading: Reading, reader: Callable[[Path, Reading], An
         except Exception as error:  # each library has many errors of its own for a damaged file
             cause = " ".join(str(getattr(error, "strerror", None) or error).split())[:120]
             raise KoopmanError(
-                f"it cannot be read as {kind} ({cause}).\nIt may be truncated or misnamed: copy or export it again."
+                f"it cannot be read as {kind} ({cause}).\n"
+                "It may be truncated or misnamed: copy or export it again."
             ) from error
 
 

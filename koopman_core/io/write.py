@@ -44,12 +44,20 @@ def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path | None])
 class Outputs(ExitStack):
     """Files that appear together when the block ends, or not at all."""
 
+    def __init__(self) -> None:
+        super().__init__()
+        self.written: list[Path] = []
+
+    def _scratch(self, path: Path) -> Path:
+        self.written.append(path)
+        return self.enter_context(atomic_path(path))
+
     @contextmanager
     def writing(self, path: Path) -> Iterator[Path]:
         """A scratch file to write in place of `path`."""
         try:
             with naming([path]):
-                yield self.enter_context(atomic_path(path))
+                yield self._scratch(path)
         except (OSError, RuntimeError) as error:  # NetCDF and HDF5 report a full disk as either
             cause = os.strerror(error.errno) if getattr(error, "errno", None) and error.errno > 0 else error  # type: ignore[union-attr]
             raise FileError(
@@ -58,9 +66,13 @@ class Outputs(ExitStack):
             ) from error
 
     def write(
-        self, result: BlockedDataset | xr.Dataset, path: Path, record: Record | None = None
-    ) -> list[Path]:
-        """Write `result` in the format of the suffix and the style of `record`. Returns the files' names."""
+        self,
+        result: BlockedDataset | xr.Dataset,
+        path: Path,
+        record: Record | None = None,
+        time: str | None = None,
+    ) -> None:
+        """Write `result` in the suffix's format and the style of `record`. `time` names its times."""
         if isinstance(result, xr.Dataset):
             result = _as_blocked(result, record)
         if record is not None:
@@ -71,11 +83,10 @@ class Outputs(ExitStack):
             _check_space(result, path)
             extra: dict[str, Any] = {}
             if side:
-                extra["std_path"] = self.enter_context(atomic_path(side))
+                extra["std_path"] = self._scratch(side)
             if format_of(path) in ("text", "Excel"):
-                extra |= _table_axes(result, record)
+                extra |= _table_axes(result, record, time)
             format_module(path).write(result, scratch, record and record.style, **extra)
-        return [path, side] if side else [path]
 
 
 def write_result(
@@ -85,7 +96,8 @@ def write_result(
     path = Path(path)
     check_outputs([path, std_path(path)], record.paths if record else ())
     with Outputs() as outputs:
-        return outputs.write(result, path, record)
+        outputs.write(result, path, record)
+    return outputs.written
 
 
 def _as_blocked(dataset: xr.Dataset, record: Record | None) -> BlockedDataset:
@@ -98,10 +110,10 @@ def _as_blocked(dataset: xr.Dataset, record: Record | None) -> BlockedDataset:
     return BlockedDataset(dataset, tuple(names), [slice(None)], lambda _: pieces)
 
 
-def _table_axes(result: BlockedDataset, record: Record | None) -> dict[str, Any]:
+def _table_axes(result: BlockedDataset, record: Record | None, time: str | None) -> dict[str, Any]:
     skeleton = result.skeleton
     if record is None:
-        dim, time = find_time(skeleton, list(result.pending), None, None)
+        dim, time = find_time(skeleton, list(result.pending), time, None)
         return {"row_dims": (dim,), "time": time}
     runs = (record.run,) if record.run in skeleton.dims else ()
     return {"row_dims": (*runs, record.time_dim), "time": record.time}

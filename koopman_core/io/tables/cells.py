@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from koopman_core.errors import KoopmanError
+from koopman_core.io.formats import format_of
 from koopman_core.io.names import listing
 from koopman_core.io.options import Reading
 from koopman_core.io.tables.numbers import TEXT
@@ -40,7 +41,11 @@ class Grid:
         )
 
 
-def read_text(path: Path, reading: Reading) -> Grid:
+def read_grid(path: Path, reading: Reading) -> Grid:
+    return _read_excel(path, reading) if format_of(path) == "Excel" else _read_text(path, reading)
+
+
+def _read_text(path: Path, reading: Reading) -> Grid:
     try:
         text = path.read_text(encoding=reading.encoding)
     except (UnicodeError, LookupError):
@@ -79,7 +84,7 @@ def _padded(rows: list[list[str]]) -> tuple[np.ndarray, np.ndarray]:
     return cells, widths
 
 
-def read_excel(path: Path, reading: Reading) -> Grid:
+def _read_excel(path: Path, reading: Reading) -> Grid:
     sheets = pd.read_excel(
         path, sheet_name=None, header=None, dtype=object, na_filter=False, engine="openpyxl"
     )

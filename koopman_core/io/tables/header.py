@@ -60,7 +60,7 @@ def find_table(grid: Grid, header_line: int | None) -> Table:
     """`header_line` is the line that has the names, 0 for none, or None to look for it."""
     filled = grid.cells != ""
     rows = np.flatnonzero(filled.any(axis=1))
-    if len(rows) < 2:
+    if not len(rows):
         raise KoopmanError("it has no rows of data. Export it again.")
     lower = rows[len(rows) // 2 :]
     kinds = _column_kinds(grid.cells[lower])

@@ -1,4 +1,4 @@
-"""A table as a record. In wide form each sensor has a column; in long form a column names each row's sensor."""
+"""A table as a record: wide, with a column for each sensor, or long, with a column that names them."""
 
 import re
 from dataclasses import dataclass
@@ -9,11 +9,10 @@ import pandas as pd
 import xarray as xr
 
 from koopman_core.errors import KoopmanError
-from koopman_core.io.formats import format_of
 from koopman_core.io.names import listing, names_time, unused
 from koopman_core.io.options import Reading
 from koopman_core.io.record import Record
-from koopman_core.io.tables.cells import Grid, read_excel, read_text
+from koopman_core.io.tables.cells import Grid, read_grid
 from koopman_core.io.tables.header import Table, find_table, kind_of
 from koopman_core.io.tables.numbers import decimal_mark
 from koopman_core.io.tables.style import Column, TableStyle
@@ -39,7 +38,7 @@ class Roles:
 
 
 def read(path: Path, reading: Reading) -> Record:
-    grid = read_excel(path, reading) if format_of(path) == "Excel" else read_text(path, reading)
+    grid = read_grid(path, reading)
     transposed = _time_runs_across(grid, reading.time_axis)
     table = find_table(grid.transposed() if transposed else grid, reading.header)
     numeric = [column for column, kind in enumerate(table.kinds) if kind == "number"]

@@ -1,4 +1,4 @@
-"""A result as a table: laid out as the input was, or else with the times first and a column for each sensor."""
+"""A result as a table: laid out as the input was, or else with a column for each sensor."""
 
 from dataclasses import replace
 from itertools import product, zip_longest

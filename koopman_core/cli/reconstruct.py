@@ -1,0 +1,83 @@
+"""koopman reconstruct"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from koopman_core.cli import options
+
+
+@click.command("reconstruct", cls=options.DataCommand)
+@click.option(
+    "-o", "--output", type=options.FILE, required=True, metavar="OUT", help="Its suffix sets the format."
+)
+@click.option(
+    "--step", metavar="STEP", help="Fill a grid of this step: a number in the file's unit, or as in 6h."
+)
+@click.option("--at", type=options.FILE, metavar="FILE", help="Fill at the times in this file.")
+@options.plot_option("the record, the fill and its 95% band")
+@options.method_option(*options.BASELINES)
+@options.setting_options
+@options.record_options
+def command(output: Path, step: str | None, at: Path | None, plot: Path | None, **given: Any) -> None:
+    """Fill a record's missing times and holes, with error bars.
+
+    OUT holds NAME, NAME_std and NAME_filled in the layout of IN. A CSV file has the columns of IN, with
+    OUT.std.csv beside it. Observed values come back unchanged.
+    """
+    if step and at:
+        raise click.UsageError("Give --step or --at, not both.")
+    from koopman_core.cli.job import job, say
+    from koopman_core.io.options import Reading
+    from koopman_core.io.preview import Preview
+    from koopman_core.io.record import naming
+    from koopman_core.io.write import std_path
+
+    with job(given, [output, std_path(output), plot], at) as work:
+        from koopman_core.reconstruction.api import plan_reconstruction
+
+        settings, series, times = work.settings(), work.series(), None
+        if at:
+            from koopman_core.io.requested_times import read_requested_times
+
+            times = read_requested_times(at, work.record, Reading.of(**work.reading))
+        with naming(work.record.paths):
+            plan = plan_reconstruction(
+                series,
+                method=work.method_name,
+                step=_step(step, series.clock),
+                at=times,
+                seed=work.seed,
+                **settings,
+            )
+        say(plan.summary)
+        preview = Preview(plan.result, series.layout, series.run_name) if plot else None
+        work.outputs.write(preview.result if preview else plan.result, output, work.record)
+        if plot and preview:
+            from koopman_core.cli.figures import draw_reconstruction
+
+            work.save_figure(draw_reconstruction(preview, series.clock), plot)
+
+
+def _step(text: str | None, clock: Any) -> float | None:
+    """--step in the record's own unit of time."""
+    import pandas as pd
+
+    from koopman_core.series.clock import SECONDS_IN
+
+    if text is None:
+        return None
+    try:
+        step = float(text)
+    except ValueError:
+        try:
+            step = pd.Timedelta(text) / pd.Timedelta(seconds=1) / SECONDS_IN[clock.unit]
+        except (ValueError, KeyError):
+            unit = clock.unit or "the file's own unit"
+            raise click.BadParameter(
+                f"give a number, in {unit}, not '{text}'.", param_hint="--step"
+            ) from None
+    if not 0 < step < float("inf"):
+        raise click.BadParameter(f"{text} is not a positive number.", param_hint="--step")
+    return step

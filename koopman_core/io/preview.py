@@ -1,0 +1,81 @@
+"""A few sensors of a result, kept for a plot while the whole of it streams past to its file."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from koopman_core.series.blocked import BlockedDataset, Piece
+from koopman_core.series.layout import BARE_NAME, Layout, Variable
+
+MOST_SENSORS, MOST_ENTRIES = 256, 2**21
+
+
+@dataclass(frozen=True)
+class Watched(BlockedDataset):
+    watch: Callable[[Piece], None]
+
+    def pieces(self) -> Iterator[Piece]:
+        for piece in super().pieces():
+            self.watch(piece)
+            yield piece
+
+
+class Preview:
+    """Once `result` is written, `values[suffix]` is (time, sensor) for NAME + suffix, in the first run."""
+
+    def __init__(self, result: BlockedDataset, layout: Layout, run_name: str = "") -> None:
+        skeleton, self.layout = result.skeleton, layout
+        runs = (
+            skeleton[run_name].values
+            if run_name in skeleton.coords
+            else np.zeros(skeleton.sizes[layout.time_dim])
+        )
+        self.rows = np.flatnonzero(runs == runs[0])
+        self.times = skeleton[layout.time_name].values[self.rows]
+        count = min(layout.sensors, MOST_SENSORS, max(MOST_ENTRIES // len(self.rows), 3))
+        self.sensors = np.linspace(0, layout.sensors - 1, count).round().astype(int)
+        suffixes = [
+            end for end in ("", "_std", "_filled") if layout.variables[0].name + end in result.pending
+        ]
+        self.values = {end: np.full((len(self.rows), count), np.nan) for end in suffixes}
+        self.result = Watched(skeleton, result.pending, result.blocks, result.compute, self._keep)
+
+    def _keep(self, piece: Piece) -> None:
+        name, region, values = piece
+        for variable in self.layout.variables:
+            if name.startswith(variable.name) and (suffix := name.removeprefix(variable.name)) in self.values:
+                dims = self.result.skeleton[name].dims
+                box = dict(zip(dims, region, strict=True))
+                for kept, sensor in enumerate(self.sensors):
+                    place = _place(variable, sensor)
+                    if place is not None and all(
+                        box[dim].start <= at < box[dim].stop for dim, at in place.items()
+                    ):
+                        index = {dim: at - box[dim].start for dim, at in place.items()}
+                        index |= {self.layout.time_dim: slice(None)}  # type: ignore[dict-item]
+                        column = values[tuple(index.get(str(dim), 0) for dim in dims)]
+                        self.values[suffix][:, kept] = column[self.rows].real
+
+    def labels(self) -> list[str]:
+        """What each sensor that is kept is called, with its unit."""
+        labels = []
+        for variable in self.layout.variables:
+            for place in filter(lambda place: place is not None, (_place(variable, s) for s in self.sensors)):
+                where = [self._coordinate(dim, at) for dim, at in (place or {}).items()]
+                name = "" if variable.name == BARE_NAME and where else variable.name
+                unit = f" ({variable.attrs['units']})" if variable.attrs.get("units") else ""
+                part = "real part of " if np.dtype(variable.dtype).kind == "c" else ""
+                labels.append(part + ", ".join(filter(None, [name + unit, *where])))
+        return labels
+
+    def _coordinate(self, dim: str, index: int) -> str:
+        label = self.result.skeleton[dim].values[index]
+        return f"{dim} {label:.4g}" if isinstance(label, np.number) else str(label)
+
+
+def _place(variable: Variable, sensor: int) -> dict[str, int] | None:
+    if not variable.columns.start <= sensor < variable.columns.stop:
+        return None
+    index = np.unravel_index(sensor - variable.first_column, variable.space_shape or (1,))
+    return dict(zip(variable.space_dims, map(int, index), strict=False))
