@@ -9,40 +9,68 @@ from koopman_core.methods.dynamics import Dynamics
 from koopman_core.methods.states import States
 
 MOST_TEST_WINDOWS = 4000
+VERIFIED, CHANCE = 0.3, 1e-4  # noise may get a residual below the first no more often than the second
 
 
 def heldout_residuals(learn: Callable[[States], Dynamics], dynamics: Dynamics, states: States) -> np.ndarray:
-    """|phi(y) - lambda^L phi(x)| / |phi(x)| on the record's last third, for phi learned from the rest.
+    """|phi(y) - lambda^L phi(x)| / |phi(x)| on a third of the record, for phi learned from the rest.
 
-    Each eigenvalue is paired with the eigenfunction of the nearest one in that second fit. x and y are
-    L = `memory` steps apart: overlapping delay windows would make even noise look predictable.
-    NaN means that the record is too short to hold anything out.
+    Each eigenvalue is paired with the eigenfunction of the nearest one in that second fit. The worse of
+    L = 1 and L = `memory` counts: overlapping delay windows would make even noise look predictable.
+    A residual that rests on few values is raised. NaN means that nothing can be held out.
     """
     multipliers = dynamics.spectrum()[0]
-    split = 2 * len(states) // 3
+    hidden = _hidden_rows(states, dynamics.memory)
     try:
-        trained = learn(states.subset(slice(split)))
+        trained = learn(states.subset(~hidden))
     except KoopmanError:
         return np.full(len(multipliers), np.nan)
     lag = trained.memory
     starts = states.window_starts(2 * lag)
-    starts = starts[starts + lag >= split]
+    starts = starts[hidden[starts + lag] & hidden[starts + 2 * lag - 1]]
     if len(starts) < 2:
         return np.full(len(multipliers), np.nan)
-    starts = starts[:: -(-len(starts) // MOST_TEST_WINDOWS)]
+    stride = -(-len(starts) // MOST_TEST_WINDOWS)
+    starts = starts[::stride]
     nearest = np.abs(multipliers[:, None] - trained.spectrum()[0]).argmin(axis=1)
-    before, after = (
-        trained.eigenfunctions(states.windows(starts + shift, lag))[:, nearest] for shift in (0, lag)
-    )
     weights = np.ones(len(starts)) if states.weights is None else states.weights[starts]
-
-    def size(values: np.ndarray) -> np.ndarray:
-        return np.sqrt(weights @ np.abs(values) ** 2)
-
-    with np.errstate(all="ignore"):
-        mismatch = after - multipliers**lag * before
-        plain = size(mismatch) / size(before)
-        # A nearly constant function passes for an eigenfunction of any eigenvalue near 1; its variation does not.
-        varying = size(mismatch - mismatch.mean(axis=0)) / size(before - before.mean(axis=0))
+    before = trained.eigenfunctions(states.windows(starts, lag))[:, nearest]
+    # A nearly constant function passes for an eigenfunction of any eigenvalue near 1; its variation does not.
     oscillates = np.abs(np.angle(multipliers)) > 1e-8
-    return np.nan_to_num(np.where(oscillates, np.fmax(plain, varying), plain), nan=np.inf, posinf=np.inf)
+    residuals = np.zeros(len(multipliers))
+    with np.errstate(all="ignore"):
+        for shift in {1, lag}:
+            after = trained.eigenfunctions(states.windows(starts + shift, lag))[:, nearest]
+            mismatch = after - multipliers**shift * before
+            plain = _ratio(mismatch, before, weights, max(lag / stride, 1))
+            varying = _ratio(_centred(mismatch), _centred(before), weights, max(lag / stride, 1))
+            residuals = np.maximum(residuals, np.where(oscillates, np.fmax(plain, varying), plain))
+    return np.nan_to_num(residuals, nan=np.inf, posinf=np.inf)
+
+
+def _hidden_rows(states: States, memory: int) -> np.ndarray:
+    """Every third of many short stretches; else an early and the last sixth, or the last third if short."""
+    stretch = states.stretch_ids()
+    if np.bincount(stretch).max() <= len(states) // 9:
+        return stretch % 3 == 1
+    sixth = 6 * np.arange(len(states)) // len(states)
+    # The early block lets a transient be checked before it has died away.
+    return np.isin(sixth, (1, 5) if len(states) >= 48 * memory else (4, 5))
+
+
+def _centred(values: np.ndarray) -> np.ndarray:
+    return values - values.mean(axis=0)
+
+
+def _ratio(mismatch: np.ndarray, values: np.ndarray, weights: np.ndarray, overlap: float) -> np.ndarray:
+    """|mismatch| / |values| by column, raised towards 1 where luck could have made it small.
+
+    On k independent numbers, noise gives a ratio below t with a probability of about t^k. k is counted by
+    participation, since one outlier can outweigh all the rest, and `overlap` rows count as one.
+    """
+    energy = weights[:, None] * np.abs(values) ** 2
+    ratio = np.sqrt(weights @ np.abs(mismatch) ** 2 / energy.sum(axis=0))
+    rows = 1 / np.sum((energy / energy.sum(axis=0)) ** 2, axis=0)
+    count = rows if overlap == 1 else np.minimum(rows, 2 + 2 * (rows - 1) / overlap)
+    caution = VERIFIED * CHANCE ** (-1 / np.maximum(count - 1, 1))
+    return np.maximum(ratio, np.minimum(ratio * caution, 1))

@@ -11,7 +11,13 @@ from koopman_core.methods.kernel_dynamics import CenterDynamics, GramDynamics, K
 from koopman_core.methods.pairs import Pairs, check_counts
 from koopman_core.methods.states import States
 from koopman_core.numerics.centers import farthest_points
-from koopman_core.numerics.kernels import check_kernel, kernel_matrix, median_bandwidth
+from koopman_core.numerics.kernels import (
+    KERNELS,
+    check_kernel,
+    kernel_matrix,
+    median_bandwidth,
+    squared_distances,
+)
 
 GRAM_CUTOFF = 1e-12  # Gram eigenvalues below this share of the largest are dropped
 FEW_PAIRS = 1000  # up to here, every pair is a centre by default
@@ -41,6 +47,9 @@ class KernelEDMD(Method):
         check_kernel(self.kernel, self.bandwidth)
         check_counts(centers=self.centers, rank=self.rank, delays=self.delays)
 
+    def resolved_rank(self) -> int | None:
+        return 0  # distances need no more than the one Gram product
+
     def learn(self, states: States) -> KernelDynamics:
         pairs = Pairs.of(states, self.delays)
         count = min(self.centers or (len(pairs) if len(pairs) <= FEW_PAIRS else DEFAULT_CENTERS), len(pairs))
@@ -61,7 +70,12 @@ class KernelEDMD(Method):
         return dynamics
 
     def _on_all_pairs(self, pairs: Pairs, bandwidth: float) -> GramDynamics:
-        before, after = pairs.before, pairs.after
+        # Rounding must not tell repeated snapshots apart, or their successors give huge eigenvalues.
+        windows = np.concatenate([pairs.before, pairs.after])
+        radius = _same_point(self.kernel, bandwidth, pairs)
+        rows, where = np.unique(np.concatenate([pairs.starts, pairs.starts + 1]), return_index=True)
+        first_copy = where[(squared_distances(windows[where]) <= radius**2).argmax(axis=1)]
+        before, after = (windows[first_copy[np.searchsorted(rows, pairs.starts + shift)]] for shift in (0, 1))
         roots = pairs.weighted(np.ones((len(pairs), 1)))
         gram = kernel_matrix(self.kernel, before, before, bandwidth)
         basis, condition = self._whiten(roots * gram * roots.T)
@@ -81,7 +95,9 @@ class KernelEDMD(Method):
             centers=before,
             basis=basis,
             readout=readout,
+            relift=True,
             gram_condition=condition,
+            same_point=radius,
             successors=after,
         )
 
@@ -126,7 +142,9 @@ class KernelEDMD(Method):
             centers=centers,
             basis=rescale @ basis,
             readout=readout,
+            relift=True,
             gram_condition=condition,
+            same_point=0.0,
         )
 
     def _whiten(self, gram: np.ndarray) -> tuple[np.ndarray, float]:
@@ -145,9 +163,15 @@ class KernelEDMD(Method):
         return "\n".join([*pairs.notes(), kernel, f"Used rank {basis.shape[1]}: {reason}."])
 
 
+def _same_point(kernel: str, bandwidth: float, pairs: Pairs) -> float:
+    """The distance below which two windows differ by rounding alone."""
+    spread = np.abs(pairs.oldest - pairs.oldest[0]).max()
+    length = min(bandwidth ** (1 / KERNELS[kernel]), spread)
+    return float(max(1e-10 * length, 0.5 * pairs.states.resolution * np.sqrt(pairs.delays)))
+
+
 def _is_noisy(dynamics: CenterDynamics, pairs: Pairs) -> bool:
     """Whether a tenth of each step is left unexplained. More pairs average noise out, but mend no bias."""
     windows, newest = pairs.before, pairs.newest
-    values = kernel_matrix(dynamics.kernel, windows, dynamics.centers, dynamics.bandwidth)
-    error = dynamics.features(windows, values) @ dynamics.readout - newest
+    error = dynamics.next_snapshots(windows) - newest
     return bool(np.linalg.norm(error) > 0.1 * np.linalg.norm(newest - windows[:, -newest.shape[1] :]))

@@ -6,49 +6,31 @@ from typing import ClassVar
 
 import numpy as np
 
-from koopman_core.errors import KoopmanError
-from koopman_core.methods.operator import OperatorDynamics
+from koopman_core.methods.operator import LiftedDynamics
 from koopman_core.methods.states import States
-from koopman_core.numerics.kernels import KERNELS, kernel_matrix, radial_kernel
-
-SAME_POINT = 1e-9  # in bandwidths
+from koopman_core.numerics.kernels import kernel_matrix, radial_kernel
 
 
 @dataclass(frozen=True, eq=False)
-class KernelDynamics(OperatorDynamics):
+class KernelDynamics(LiftedDynamics):
+    kind: ClassVar[str] = "kernel"
     kernel: str
     bandwidth: float
     centers: np.ndarray  # (centre, delays * coordinate)
-    basis: np.ndarray  # (feature, rank): features to observables
-    readout: np.ndarray  # (feature, coordinate): features to the next snapshot
     gram_condition: float  # before any eigenvalue is dropped
+    same_point: float  # a state this near a centre is that centre
 
-    def features(self, windows: np.ndarray, kernel_values: np.ndarray) -> np.ndarray:
-        return kernel_values
-
-    def observables(self, windows: np.ndarray) -> np.ndarray:
-        values = kernel_matrix(self.kernel, windows, self.centers, self.bandwidth)
-        return self.features(windows, values) @ self.basis
-
-    def advance(self, history: np.ndarray, steps: int) -> np.ndarray:
-        path = np.empty((self.memory + steps, history.shape[1]), np.result_type(history, self.readout))
-        path[: self.memory] = history
-        with np.errstate(over="ignore", invalid="ignore"):
-            for step in range(steps):
-                window = path[step : step + self.memory].reshape(1, -1)
-                path[step + self.memory] = self.features(window, self._kernel_row(window)) @ self.readout
-        if not np.isfinite(path).all():
-            raise KoopmanError(f"the forecast with the {self.kernel} kernel diverges; ask for fewer steps")
-        return path[self.memory :]
+    def features(self, windows: np.ndarray) -> np.ndarray:
+        if len(windows) > 1 or self.kernel == "polynomial":
+            return kernel_matrix(self.kernel, windows, self.centers, self.bandwidth)
+        return self._kernel_row(windows)
 
     def _kernel_row(self, window: np.ndarray) -> np.ndarray:
-        if self.kernel == "polynomial":
-            return kernel_matrix(self.kernel, window, self.centers, self.bandwidth)
         differences = self.centers - window
         squares = np.einsum("ij,ij->i", differences, differences.conj()).real
-        # A state within rounding of a centre is that centre, or each step would magnify the rounding.
+        # Without this, each step of a replay would magnify the rounding of the one before.
         nearest = squares.argmin()
-        if squares[nearest] < SAME_POINT**2 * self.bandwidth ** (2 / KERNELS[self.kernel]):
+        if squares[nearest] < self.same_point**2:
             differences = self.centers - self.centers[nearest]
             squares = np.einsum("ij,ij->i", differences, differences.conj()).real
         return radial_kernel(self.kernel, squares[None], self.bandwidth)
@@ -74,6 +56,23 @@ class GramDynamics(KernelDynamics):
         energies = np.einsum("ij,ij->i", rows @ self.successor_gram, rows.conj()).real
         return np.sqrt(np.maximum(energies - np.abs(self.eigenpairs[0]) ** 2, 0))
 
+    def first_terms(self) -> np.ndarray:
+        """Interpolating the record's start can take huge terms that cancel. A ridge then keeps them small."""
+        terms = super().first_terms()
+        states = self.centers[:, : terms.shape[1]]
+        oscillating = np.abs(self.eigenpairs[0] - 1) > 1e-3
+        if np.linalg.norm(terms[oscillating]) < np.linalg.norm(states - states.mean(axis=0), axis=1).max():
+            return terms
+        values = self.observables(self.centers) @ self.eigenpairs[1]
+        # Relative to its first value, an eigenfunction's coefficient is its term in the first snapshot.
+        sizes = np.maximum(np.abs(values[0]), 1e-4 * np.abs(values).max(axis=0))
+        values /= sizes
+        solve = np.linalg.solve(values.conj().T @ values + np.eye(len(terms)), values.conj().T)
+        modes = solve @ states
+        for _ in range(2):  # gives persistent modes back what the ridge took
+            modes += solve @ (states - values @ modes)
+        return values[0][:, None] * modes
+
     def training_residuals(self, states: States) -> np.ndarray:
         """The left residuals: the ordinary ones vanish at full rank, whatever the data."""
         return self.left_residuals
@@ -85,8 +84,8 @@ class CenterDynamics(KernelDynamics):
 
     kind: ClassVar[str] = "kernel-centers"
 
-    def features(self, windows: np.ndarray, kernel_values: np.ndarray) -> np.ndarray:
-        return with_state(windows, kernel_values)
+    def features(self, windows: np.ndarray) -> np.ndarray:
+        return with_state(windows, super().features(windows))
 
 
 def with_state(windows: np.ndarray, kernel_values: np.ndarray) -> np.ndarray:

@@ -65,12 +65,12 @@ def fit_linear(states: States, delays: int | None = 1, rank: int | None = None) 
     if singular[0] == 0:
         raise KoopmanError("every snapshot is zero, so there is nothing to fit")
     weight = 1.0 if states.weights is None else states.weights[pairs.starts].mean()
-    floor = max(ROUNDING * singular[0], states.resolution * np.sqrt(weight * pairs.delays))
+    floor = max(ROUNDING * singular[0], 10 * states.resolution * np.sqrt(weight * pairs.delays))
     available = max(int(np.sum(singular > floor)), 1)
     if rank is None:
         kept = left[:, :available]
         misfit = np.linalg.norm(after - kept @ (kept.conj().T @ after), 2)
-        exact = len(pairs) > available and misfit < 100 * floor
+        exact = len(pairs) > available and misfit < max(100 * floor, 0.3 * singular[available - 1])
         rank, reason = _automatic_rank(singular, available, exact, (len(pairs), before.shape[1]))
     elif rank > available:
         rank, reason = available, f"{rank} was asked for, but the snapshots span only {available} directions"
@@ -97,6 +97,8 @@ def _automatic_rank(
     aspect = min(shape) / max(shape)
     threshold = np.polyval([0.56, -0.95, 1.82, 1.43], aspect) * np.median(singular)
     above_noise = max(int(np.sum(singular > threshold)), 2)
-    if exact or shape[0] >= 5 * available or above_noise >= available:
+    # Noise makes a plateau; the singular values of a clean record keep falling.
+    plateau = singular[len(singular) // 2] < 4 * singular[3 * len(singular) // 4]
+    if exact or not plateau or shape[0] >= 5 * available or above_noise >= available:
         return available, "every direction that the snapshots span above rounding"
     return above_noise, "the other singular values are at the level of noise"

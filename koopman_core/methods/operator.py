@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from koopman_core.errors import KoopmanError
 from koopman_core.methods.dynamics import Dynamics
 from koopman_core.methods.pairs import Pairs, stacked_factor
 from koopman_core.methods.states import States
@@ -70,11 +71,14 @@ class OperatorDynamics(Dynamics):
         return self.left_vectors @ self.decoder
 
     def spectrum(self) -> tuple[np.ndarray, np.ndarray]:
-        values, vectors = self.eigenpairs
+        values = self.eigenpairs[0]
         # A record may open with lone snapshots. Fast-decaying modes cannot be traced back through them.
         traceable = np.abs(values) > 0.1 ** (1 / max(self.start_step, 1))
-        amplitudes = self.start @ vectors * np.where(traceable, values, 1) ** -self.start_step
-        return values, amplitudes[:, None] * self.koopman_modes
+        return values, (np.where(traceable, values, 1) ** -self.start_step)[:, None] * self.first_terms()
+
+    def first_terms(self) -> np.ndarray:
+        """(rank, coordinate): each eigenvalue's part of the first snapshot."""
+        return (self.start @ self.eigenpairs[1])[:, None] * self.koopman_modes
 
     def eigenfunctions(self, windows: np.ndarray) -> np.ndarray:
         return self.observables(windows.reshape(len(windows), -1)) @ self.eigenpairs[1]
@@ -103,3 +107,39 @@ class OperatorDynamics(Dynamics):
         values, vectors = self.eigenpairs
         before, after = (side @ vectors for side in self.pair_factor(states))
         return np.linalg.norm(after - values * before, axis=0) / np.linalg.norm(before, axis=0)
+
+
+@dataclass(frozen=True, eq=False)
+class LiftedDynamics(OperatorDynamics):
+    """Observables that are combinations of nonlinear features of the window."""
+
+    basis: np.ndarray  # (feature, rank): features to observables
+    readout: np.ndarray  # (feature, coordinate): features to the next snapshot
+    relift: bool  # whether a forecast lifts each new state, or takes powers of the operator
+
+    @abstractmethod
+    def features(self, windows: np.ndarray) -> np.ndarray:
+        """(window, feature) values on flat (window, delays * coordinate) histories."""
+
+    def observables(self, windows: np.ndarray) -> np.ndarray:
+        return self.features(windows) @ self.basis
+
+    def next_snapshots(self, windows: np.ndarray) -> np.ndarray:
+        return self.features(windows) @ self.readout
+
+    def advance(self, history: np.ndarray, steps: int) -> np.ndarray:
+        # Complex observables of real states, such as e^{iθ}, decode to real states only up to the misfit.
+        as_state = np.asarray if np.iscomplexobj(history) else np.real
+        path = np.empty((self.memory + steps, history.shape[1]), np.result_type(history, float))
+        path[: self.memory] = history
+        with np.errstate(over="ignore", invalid="ignore"):
+            if self.relift:
+                for step in range(steps):
+                    window = path[step : step + self.memory].reshape(1, -1)
+                    path[step + self.memory] = as_state(self.next_snapshots(window))
+            else:
+                lifted = orbit(self.observables(history.reshape(1, -1))[0], self.operator, len(path))
+                path[:] = as_state(lifted @ self.decoder)
+        if not np.isfinite(path).all():
+            raise KoopmanError("the forecast diverges; ask for fewer steps, or use the method auto")
+        return path[self.memory :]

@@ -11,7 +11,6 @@ from koopman_core.methods.states import States
 from koopman_core.progress import track
 
 WIDEST_WINDOW = 10_000  # values in a window of several snapshots
-AUTOMATIC_WINDOW = 512
 
 
 def check_counts(**settings: int | None) -> None:
@@ -106,10 +105,18 @@ def stacked_factor(blocks: Iterable[np.ndarray]) -> np.ndarray:
     return factor
 
 
+def window_delays(states: States, wanted: int = 12) -> int:
+    """`wanted`, or fewer where the unbroken stretches are short or the snapshots wide."""
+    lengths = np.bincount(states.stretch_ids())
+    typical = int(np.median(np.repeat(lengths, lengths)))
+    room = max(typical // 4, 2) if typical > 3 or np.sum(lengths >= 3) > 3 else 1
+    affordable = int(np.clip(10**6 // len(states), 512, WIDEST_WINDOW)) // states.values.shape[1]
+    return min(wanted, room, max(affordable, 2))
+
+
 def _automatic_delays(states: States) -> int:
-    """About half a period if the snapshots vary along one line only, as one sensor or a standing wave does."""
-    longest = int(np.bincount(states.stretch_ids()).max())
-    if longest < 6:
+    """About half a period if the snapshots vary along one line, as one sensor or a standing wave does."""
+    if window_delays(states) == 1:
         return 1
     centred = states.values - states.values.mean(axis=0)
     # Two power iterations from the largest snapshot find a direction that dominates this much.
@@ -124,7 +131,7 @@ def _automatic_delays(states: States) -> int:
         return 1
     correlation = np.fft.ifft(np.abs(np.fft.fft(signal[:20_000], 2 * min(len(signal), 20_000))) ** 2).real
     quarter_period = int(np.argmax(correlation < 0))
-    return max(min(max(2 * quarter_period, 12), longest // 3, AUTOMATIC_WINDOW // centred.shape[1], 100), 2)
+    return window_delays(states, min(max(2 * quarter_period, 12), 100))
 
 
 def _has_structure(rest: np.ndarray, whole: np.ndarray, states: States) -> bool:
