@@ -1,0 +1,64 @@
+"""Cheap readings of a standardised record: its pace, its noise, and whether a nonlinear law governs it."""
+
+from dataclasses import replace
+from math import comb
+
+import numpy as np
+
+from koopman_core.numerics.kernels import median_bandwidth
+from koopman_core.reconstruction.flow.kernel_map import Examples, Regression
+from koopman_core.reconstruction.flow.record import Record, evenly, histories
+from koopman_core.reconstruction.flow.settings import MapForm
+
+FEWEST_EXAMPLES = 40
+MOVED = 0.5
+
+
+def rms(values: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.mean(values**2, axis=0))
+
+
+def pace(record: Record, metric: np.ndarray) -> int:
+    """The steps in which the state moves by a good part of its spread: about a tenth of a cycle."""
+    lag = 1
+    while True:
+        longer = max(lag + 1, round(1.3 * lag))
+        changes = record.differences(1, longer, 500)
+        if len(changes) < FEWEST_EXAMPLES or np.sum(rms(changes * metric) ** 2) > MOVED * np.sum(metric**2):
+            return lag
+        lag = longer
+
+
+def noise_ceiling(record: Record) -> np.ndarray:
+    """(coordinate,) the white noise that would explain all of the differences of high order."""
+    ceiling = np.ones(record.values.shape[1])
+    for order in (2, 4, 6):
+        differences = record.differences(order, 1)
+        if len(differences) >= FEWEST_EXAMPLES:
+            ceiling = np.minimum(ceiling, rms(differences) / np.sqrt(comb(2 * order, order)))
+    return ceiling
+
+
+def roughness(record: Record, steps: int) -> np.ndarray:
+    """(coordinate,) a generous size for the clean signal's third difference, read at a lag above the noise."""
+    lag = max(steps // 3, 1)
+    differences = record.differences(3, lag)
+    if len(differences) < FEWEST_EXAMPLES:
+        return np.full(record.values.shape[1], 10.0)
+    return np.maximum(3 * rms(differences) / lag**3, 1e-6)
+
+
+def looks_deterministic(record: Record, form: MapForm) -> bool:
+    """Whether a small kernel map predicts held-out blocks well, and clearly better than a linear one."""
+    form = replace(form, centers=50, examples=400)
+    rows = record.complete_rows(form.lags)
+    if len(rows) < FEWEST_EXAMPLES:
+        return False
+    held_out = np.arange(len(rows)) * 20 // len(rows) % 4 == 1
+    examples, tested = Examples(form, record, rows[~held_out]), evenly(rows[held_out], 200)
+    history, following = histories(record.values, tested, form.lags), record.values[tested]
+    form = replace(form, bandwidth=2 * median_bandwidth(form.kernel, examples.centers))
+    regression = Regression(form, examples)
+    misses = (regression.best_on(history, following)[1], following - regression.at(3.0)(history))
+    curved, linear = (np.median(np.linalg.norm(miss * form.metric, axis=1)) for miss in misses)
+    return bool(curved < 0.75 * linear and curved < 0.3 * np.linalg.norm(form.metric))

@@ -1,0 +1,58 @@
+"""What validation settles about a flow. The map itself is fitted afresh to each record that is filled."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class MapForm:
+    """The form of v[t] = F(v[t - stride], ..., v[t - delays * stride])."""
+
+    kernel: str
+    stride: int
+    delays: int
+    metric: np.ndarray  # (coordinate,) weights of the standardised coordinates in distances
+    bandwidth: float = 1.0
+    ridge: float = 1e-6
+    centers: int = 120
+    examples: int = 1500
+    seed: int = 0
+
+    @property
+    def reach(self) -> int:
+        return self.stride * self.delays
+
+    @property
+    def lags(self) -> np.ndarray:
+        """Oldest first."""
+        return np.arange(self.reach, 0, -self.stride)
+
+
+@dataclass(frozen=True, eq=False)
+class Errors:
+    """Standard deviations, each (coordinate,), that weigh the terms of a path's cost."""
+
+    model: np.ndarray  # of one application of the map
+    noise: np.ndarray  # of an observation
+    roughness: np.ndarray  # of the third difference of the clean signal
+
+
+@dataclass(frozen=True, eq=False)
+class FlowSettings:
+    form: MapForm
+    errors: Errors
+    short_gap: int  # gaps up to this length are first guessed by interpolation
+    refits: int = 0  # rounds of smoothing the record with the map and fitting the map to the result
+    thinning: int = 1
+    averaged: bool = False  # whether thinning takes means of blocks, against noise
+    scale: np.ndarray | float = 1.0
+
+    @property
+    def description(self) -> str:
+        form, steps = self.form, self.form.stride * self.thinning
+        span = "one step" if steps == 1 else f"{steps} steps"
+        delays = f" from {form.delays} delays" if form.delays > 1 else ""
+        return (
+            f"a nonlinear flow ({form.kernel} kernel map of {span}{delays}) fitted to both ends of each gap"
+        )
