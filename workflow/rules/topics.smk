@@ -1,0 +1,17 @@
+rule topic:
+    input:
+        lambda wildcards: "data/cylinder.nc" if wildcards.topic == "wake_modes" else [],
+    output:
+        "results/sections/topic-{topic}.json",
+    log:
+        "logs/topic/{topic}.log",
+    conda:
+        ENVIRONMENT
+    resources:
+        mem_mb=1500,
+        runtime=15,
+    params:
+        settings=lambda wildcards: as_json(name=wildcards.topic, quick=SETTINGS.quick),
+        code=lambda wildcards: stage_digest("topic", f"study.topics.{wildcards.topic}"),
+    shell:
+        stage("topic")
