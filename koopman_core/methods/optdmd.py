@@ -11,7 +11,7 @@ from koopman_core.methods.dynamics import Dynamics
 from koopman_core.methods.states import States
 from koopman_core.numerics.exponent_search import Search
 from koopman_core.numerics.exponentials import Exponents, Run, fit_amplitudes, refine, waves
-from koopman_core.numerics.gram import adjoint
+from koopman_core.numerics.gram import adjoint, principal_axes
 
 MOST_RUNS = 24
 SEARCHED_ROWS = 3000
@@ -29,7 +29,7 @@ def find_exponents(states: States, rank: int | None = None, damped: bool = True)
     """Exponents per step that all runs share. `rank` is how many besides the constant; None chooses."""
     values = states.values - states.values.mean(axis=0)
     if values.shape[1] > SEARCHED_COORDINATES:
-        values = values @ np.linalg.eigh(adjoint(values) @ values)[1][:, -SEARCHED_COORDINATES:]
+        values = values @ principal_axes(values)[:, :SEARCHED_COORDINATES]
     size = np.linalg.norm(values)
     if size <= states.resolution:
         return Exponents.constant()

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from koopman_core.numerics.exponentials import FASTEST_DECAY, Exponents, Fit, Run, refine
-from koopman_core.numerics.gram import adjoint
+from koopman_core.numerics.gram import adjoint, factor_gram
 
 MOST_EXPONENTS = 41
 MOST_HARMONICS = 40
@@ -52,7 +52,8 @@ class Search:
         free = self._grown(first)
         if self.most is None and len(free.exponents) > len(first.exponents):
             series = min(filter(None, (series, self._harmonic(free))), key=self._score, default=None)
-        if series is not None and not self._beats(free, series):
+        simpler = series is not None and len(series.exponents) <= len(free.exponents)
+        if series is not None and (not self._beats(free, series) if simpler else self._beats(series, free)):
             free = self._grown(series, terms=6)
         return self._polished(free)
 
@@ -148,7 +149,7 @@ class Search:
             cells = np.rint(run.times * finer).astype(int) % size
             remainder = run.remainder
             if remainder.shape[1] > 6:
-                remainder = remainder @ np.linalg.eigh(adjoint(remainder) @ remainder)[1][:, -6:]
+                remainder = remainder @ factor_gram(adjoint(remainder) @ remainder)[0][:, :6]
             # With few samples a new wave overlaps those already fitted, and only its fresh part counts.
             columns = np.column_stack([remainder, run.span]) if size <= 4096 else remainder
             binned = np.zeros((columns.shape[1], size), complex)

@@ -65,6 +65,7 @@ class RunFit:
     times: np.ndarray
     waves: np.ndarray
     span: np.ndarray  # orthonormal columns that span the waves
+    from_span: np.ndarray  # waves @ from_span = span
     amplitudes: np.ndarray  # (exponent, d)
     remainder: np.ndarray  # (n, d)
 
@@ -77,9 +78,9 @@ def fit_amplitudes(exponents: np.ndarray, run: Run) -> RunFit:
     keep = singular > 1e-11 * singular[0]
     span = left[:, keep]
     along = adjoint(span) @ values
-    amplitudes = adjoint(right[keep]) @ (along / singular[keep, None]) / sizes[:, None]
+    from_span = adjoint(right[keep]) / singular[keep] / sizes[:, None]
     remainder = values - span @ along
-    return RunFit(times, columns, span, amplitudes, remainder if np.iscomplexobj(values) else remainder.real)
+    return RunFit(times, columns, span, from_span, from_span @ along, remainder if np.iscomplexobj(values) else remainder.real)
 
 
 @dataclass(frozen=True)

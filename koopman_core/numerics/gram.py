@@ -19,3 +19,10 @@ def factor_gram(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     squares, vectors = np.linalg.eigh(gram)
     floor = max(squares[-1] * np.finfo(float).eps, np.finfo(float).tiny)
     return vectors[:, ::-1], np.sqrt(np.maximum(squares[::-1], floor))
+
+
+def principal_axes(values: np.ndarray) -> np.ndarray:
+    """Orthonormal columns, strongest first, that span the rows of `values`: `values @ axes` are the scores."""
+    if len(values) < values.shape[1]:
+        return adjoint(np.linalg.svd(values, full_matrices=False)[2])
+    return factor_gram(adjoint(values) @ values)[0]

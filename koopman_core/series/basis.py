@@ -1,11 +1,14 @@
 """Between sensors and the few coordinates in which models are fitted."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from koopman_core.numerics.gram import adjoint
 from koopman_core.series.snapshots import Snapshots
+
+Combiner = Callable[[np.ndarray, slice], np.ndarray]
 
 
 def from_first(block: np.ndarray) -> np.ndarray:
@@ -39,6 +42,10 @@ class SensorBasis:
         full[:, self.live] = values
         return Snapshots.of(full)
 
+    def combiner(self, coordinates: np.ndarray) -> Combiner:
+        lifted = self.lift(coordinates)
+        return lambda _, columns: lifted.read(columns)
+
     def project(self, snapshots: np.ndarray) -> np.ndarray:
         return (snapshots if self.factors is None else snapshots * self.factors)[:, self.live]
 
@@ -54,20 +61,28 @@ class SnapshotBasis:
     weights: np.ndarray | None
     factors: np.ndarray | None
 
-    def lift(self, coordinates: np.ndarray) -> Snapshots:
-        """The (row, sensor) matrix that `coordinates` stand for."""
-        stages = [coordinates]
+    def combiner(self, coordinates: np.ndarray) -> Combiner:
+        """`lift` for a caller that has read a block of the snapshots already."""
+        stages, shifted = [coordinates], self.weights is not None
         if self.weights is not None:
             (rows, rank), times = coordinates.shape, self.weights.shape[1]
             together = rows * times <= rank * (rows + times)
             stages = [coordinates @ self.weights] if together else [self.weights, coordinates]
-        stored, shifted = self.snapshots, self.weights is not None
 
-        def read(columns: slice) -> np.ndarray:
-            block = from_first(stored.read(columns)) if shifted else stored.read(columns)
+        def combine(block: np.ndarray, _: slice) -> np.ndarray:
+            block = from_first(block) if shifted else block
             for stage in stages:
                 block = _product(stage, block)
             return block
+
+        return combine
+
+    def lift(self, coordinates: np.ndarray) -> Snapshots:
+        """The (row, sensor) matrix that `coordinates` stand for."""
+        stored, combine = self.snapshots, self.combiner(coordinates)
+
+        def read(columns: slice) -> np.ndarray:
+            return combine(stored.read(columns), columns)
 
         dtype = np.result_type(stored.dtype, np.complex64 if np.iscomplexobj(coordinates) else np.float32)
         return Snapshots((len(coordinates), stored.shape[1]), dtype, read, stored.in_memory, stored.shape[0])

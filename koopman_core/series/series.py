@@ -71,7 +71,7 @@ class Series:
         """The same record at the rows where the mask is true."""
         if rows.all():
             return self
-        return replace(
+        part = replace(
             self,
             snapshots=self.snapshots.rows(rows),
             labels=self.labels[rows],
@@ -80,6 +80,16 @@ class Series:
             run=self.run[rows],
             along_time=self.along_time.isel({self.layout.time_dim: rows}, missing_dims="ignore"),
         )
+        known = self.__dict__.get("coverage")
+        if known is None or (known.holes and not rows[known.rows].all()):
+            return part
+        return part.with_snapshots(part.snapshots, replace(known, rows=known.rows[rows]))
+
+    def with_snapshots(self, snapshots: Snapshots, coverage: Coverage) -> "Series":
+        """The same record with other values, whose coverage is known without another pass."""
+        series = replace(self, snapshots=snapshots)
+        series.__dict__["coverage"] = coverage
+        return series
 
 
 def _survey(block: np.ndarray, _: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

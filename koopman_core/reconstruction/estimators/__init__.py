@@ -1,0 +1,1 @@
+"""Estimators of whole snapshots at times that were not observed."""
