@@ -1,0 +1,134 @@
+"""Masked low rank by variational Bayes: values ~ basis @ loadings.T, the basis's first column all ones.
+
+Each mode's loadings have their own prior variance, which falls to zero for modes that the data do not
+support (Ilin and Raiko 2010). Given the basis, each sensor is fitted alone, so it serves any tile.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from koopman_core.reconstruction.holes.sheet import Sheet
+
+NOISE_FLOOR = 1e-13
+MOST_SENSORS = 1500
+CHUNK_ENTRIES = 2**21
+
+
+@dataclass(frozen=True)
+class TimeBasis:
+    """`modes` (time, 1 + rank), their posterior covariance (time, 1 + rank, 1 + rank), and the priors."""
+
+    modes: np.ndarray
+    covariance: np.ndarray
+    variances: np.ndarray
+    noise: float
+
+    @property
+    def rank(self) -> int:
+        return len(self.variances)
+
+    def normal_matrices(self, weights: np.ndarray) -> np.ndarray:
+        """(sensor, 1 + rank, 1 + rank) for a (time, sensor) mask of ones and zeros."""
+        ridge = self.noise / np.concatenate([[1e4], self.variances])
+        return _masked_moments(weights.T, self.modes, self.covariance) + np.diag(ridge)
+
+    def project(self, sheet: Sheet) -> np.ndarray:
+        """The low-rank part of a sheet, at every entry."""
+        fitted = np.empty_like(sheet.values)
+        width = max(CHUNK_ENTRIES // max(len(self.modes), (self.rank + 1) ** 2), 1)
+        for start in range(0, fitted.shape[1], width):
+            columns = slice(start, start + width)
+            normal = self.normal_matrices(sheet.observed[:, columns].astype(float))
+            loadings = np.linalg.solve(normal, (sheet.zeroed[:, columns].T @ self.modes)[..., None])
+            fitted[:, columns] = self.modes @ loadings[..., 0].T
+        return fitted
+
+    def uncertainty(self) -> np.ndarray:
+        """The variance of a typical sensor's value at each time, given its loadings."""
+        return self.noise + np.einsum("tkk->tk", self.covariance)[:, 1:] @ self.variances
+
+
+def fit_basis(values: np.ndarray, most_modes: int, rng: np.random.Generator) -> TimeBasis:
+    """Add modes from the remainder, a few at a time, for as long as they survive."""
+    values = values[:, ~np.isnan(values).all(axis=0)]
+    if values.shape[1] > MOST_SENSORS:
+        values = values[:, rng.choice(values.shape[1], MOST_SENSORS, replace=False)]
+    weights = (~np.isnan(values)).astype(float)
+    data = np.nan_to_num(values).astype(float)
+    times, sensors = data.shape
+    most_modes = min(most_modes, min(times, sensors) * 2 // 3, int(np.sqrt(2 * CHUNK_ENTRIES / times)))
+    basis = TimeBasis(np.ones((times, 1)), np.zeros((times, 1, 1)), np.zeros(0), 1.0)
+    remainder = data
+    for _ in range(8):
+        before = basis.rank
+        added = min(max(before, 4), most_modes - before)
+        if added <= 0 or np.mean(remainder**2) < NOISE_FLOOR:
+            break
+        basis = _extended(basis, remainder / weights.mean(), added, rng)
+        for _ in range(4):
+            basis, remainder = _sweep(basis, data, weights)
+        if basis.rank <= before + added // 2:
+            break
+    error = np.sum(remainder**2)
+    for _ in range(int(np.clip(3e7 / data.size, 8, 150))):
+        basis, remainder = _sweep(basis, data, weights)
+        error, previous = np.sum(remainder**2), error
+        if abs(error - previous) <= 0.005 * previous:
+            break
+    return basis
+
+
+def _masked_moments(weights: np.ndarray, means: np.ndarray, covariance: np.ndarray) -> np.ndarray:
+    """sum_j weights[i, j] E[z_j z_j^T], for z_j with these means and covariances."""
+    moments = covariance + means[:, :, None] * means[:, None, :]
+    return (weights @ moments.reshape(len(means), -1)).reshape(-1, *moments.shape[1:])
+
+
+def _extended(basis: TimeBasis, remainder: np.ndarray, added: int, rng: np.random.Generator) -> TimeBasis:
+    span = remainder @ rng.standard_normal((remainder.shape[1], added + 4))
+    for _ in range(2):
+        span = np.linalg.qr(remainder @ (remainder.T @ span))[0]
+    left, singular, _ = np.linalg.svd(span.T @ remainder, full_matrices=False)
+    variances = singular[:added] ** 2 / remainder.size + NOISE_FLOOR
+    return TimeBasis(
+        np.hstack([basis.modes, span @ left[:, :added] * np.sqrt(len(span))]),
+        np.pad(basis.covariance, ((0, 0), (0, added), (0, added))),
+        np.concatenate([basis.variances, variances]),
+        # Starting from too little noise is harmless; too much would switch real modes off.
+        max(0.1 * float(np.mean(remainder**2)), NOISE_FLOOR),
+    )
+
+
+def _sweep(basis: TimeBasis, data: np.ndarray, weights: np.ndarray) -> tuple[TimeBasis, np.ndarray]:
+    """Update the loadings, the modes, the noise and the priors. Also returns the masked remainder."""
+    times, sensors = data.shape
+    inverse = np.linalg.inv(basis.normal_matrices(weights))
+    loadings = (inverse @ (data.T @ basis.modes)[..., None])[..., 0]
+    spread = basis.noise * inverse
+    moments = _masked_moments(weights, loadings, spread)
+    inverse = np.linalg.inv(moments[:, 1:, 1:] + basis.noise * np.eye(basis.rank))
+    modes = (inverse @ (data @ loadings[:, 1:] - moments[:, 1:, 0])[..., None])[..., 0]
+    covariance = basis.noise * inverse
+    remainder = weights * (data - loadings[:, 0] - modes @ loadings[:, 1:].T)
+
+    # Each fitted number costs a degree of freedom, less the share of it that its prior decides.
+    spread = spread[:, 1:, 1:].sum(axis=0)
+    fitted = (times + sensors) * basis.rank + sensors
+    fitted -= np.einsum("tkk->", covariance) + np.sum(np.diag(spread) / basis.variances)
+    noise = np.sum(remainder**2) / max(weights.sum() - fitted, 0.2 * weights.sum())
+
+    # Whitening the modes and decorrelating the loadings changes no value, but converges far sooner.
+    modes -= modes.mean(axis=0)
+    root = np.linalg.cholesky((modes.T @ modes + covariance.sum(axis=0)) / times)
+    loadings = loadings[:, 1:] @ root
+    variances, turn = np.linalg.eigh((loadings.T @ loadings + root.T @ spread @ root) / sensors)
+    alive = np.mean((loadings @ turn) ** 2, axis=0) > 0.15 * variances + NOISE_FLOOR
+    change = np.linalg.solve(root.T, turn[:, alive])
+    updated = TimeBasis(
+        np.hstack([np.ones((times, 1)), modes @ change]),
+        np.pad(change.T @ covariance @ change, ((0, 0), (1, 0), (1, 0))),
+        np.maximum(variances[alive], NOISE_FLOOR),
+        max(float(noise), NOISE_FLOOR),
+    )
+    return updated, remainder

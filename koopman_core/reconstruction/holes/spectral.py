@@ -1,0 +1,141 @@
+"""Kriging of a whole array under a covariance that is diagonal in a product basis.
+
+One axis gets its principal components and the others cosines, so each component has its own smooth
+spectrum: sensors in no order each share a few spectra in time, or maps a few spectra in space. Basis and
+spectra are learned by stochastic EM, and each fill is a conjugate-gradient solve.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import fft, ndimage, sparse
+
+
+@dataclass(frozen=True)
+class Transform:
+    """Orthonormal, on (draw, component axis, *cosine axes) arrays."""
+
+    components: np.ndarray
+    cosines: tuple[np.ndarray | None, ...]
+
+    def __call__(self, array: np.ndarray, inverse: bool = False) -> np.ndarray:
+        for axis, matrix in enumerate((self.components, *self.cosines), start=1):
+            if matrix is None:
+                array = (fft.idct if inverse else fft.dct)(array, axis=axis, norm="ortho")
+                continue
+            matrix = matrix.T if inverse else matrix
+            if axis == array.ndim - 1:
+                array = (array.reshape(-1, len(matrix)) @ matrix.T).reshape(array.shape)
+            else:
+                stacked = array.reshape(-1, len(matrix), np.prod(array.shape[axis + 1 :]))
+                array = (matrix @ stacked).reshape(array.shape)
+        return array
+
+
+def complete(
+    start: np.ndarray, missing: np.ndarray, time_first: bool, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """The conditional mean and a sampled variance of an array whose `missing` entries hold a first guess.
+
+    Axis 0 gets the components. It is time if `time_first`; otherwise time is axis 1. Means over time are free.
+    """
+    time_axis = 1 if time_first else 2
+    mean = start[None].astype(np.float32)
+    draws = int(np.clip(100_000 // start.size, 1, 4))
+    cosines = tuple(
+        fft.dct(np.eye(n, dtype=np.float32), axis=0, norm="ortho") if n <= 256 else None
+        for n in start.shape[1:]
+    )
+    deviations = np.zeros((draws, *start.shape), np.float32)
+    variance = np.zeros(start.shape)
+    rounds = 10 if start.size < 100_000 else 5
+    for done in range(rounds):
+        samples = mean + deviations
+        samples -= samples.mean(axis=time_axis, keepdims=True)
+        transform = Transform(_components(samples, time_first), cosines)
+        power = np.mean(transform(samples) ** 2, axis=0)
+        precision = np.zeros_like(power)
+        varying = np.s_[1:] if time_first else np.s_[:, 1:]
+        precision[varying] = 1 / _smooth_spectrum(power[varying])
+        steps = 40 if done == rounds - 1 else 12
+        mean += _solve(transform, precision, missing, -transform(precision * transform(mean), True), steps)
+        if done < rounds - 1:
+            noise = np.sqrt(precision) * rng.standard_normal(deviations.shape, np.float32)
+            deviations = _solve(transform, precision, missing, transform(noise, True), steps)
+            variance += (np.mean(deviations**2, axis=0) - variance) / max(done - rounds // 3, 1)
+    return mean[0], variance
+
+
+def _components(samples: np.ndarray, constant_first: bool) -> np.ndarray:
+    """Principal directions along axis 1, as rows, strongest first."""
+    rows = np.moveaxis(samples, 1, 0).reshape(samples.shape[1], -1)
+    gram = (rows @ rows.T).astype(float)
+    return np.linalg.eigh(gram + constant_first * np.trace(gram))[1].T[::-1].astype(np.float32)
+
+
+def _hats(length: int, spacing: float, growth: float) -> sparse.csr_array:
+    """(position, knot) linear interpolation weights, on knots that spread out geometrically."""
+    knots = [0.0]
+    while knots[-1] < max(length - 1, 1):
+        knots.append(knots[-1] + max(spacing, int(growth * knots[-1])))
+    count = max(len(knots) - 1, 2)
+    place = np.interp(np.arange(length), [*knots[: count - 1], max(length - 1, 1)], np.arange(count))
+    low = np.minimum(place.astype(int), count - 2)
+    rows = np.tile(np.arange(length), 2)
+    return sparse.csr_array((np.r_[low + 1 - place, place - low], (rows, np.r_[low, low + 1])))
+
+
+def _along(matrix: sparse.csr_array, array: np.ndarray, axis: int) -> np.ndarray:
+    moved = np.moveaxis(array, axis, 0)
+    return np.moveaxis((matrix @ moved.reshape(len(moved), -1)).reshape(-1, *moved.shape[1:]), 0, axis)
+
+
+def _smooth_spectrum(power: np.ndarray) -> np.ndarray:
+    """Average over bands that widen with frequency and with component number, then interpolate the logs."""
+    samples = power[0].size
+    growth = 0.3 if power.ndim > 2 else min(0.3, 8 / np.sqrt(samples))
+    hats = [
+        _hats(len(power), 1, 0.6),
+        *(_hats(n, 4 if power.ndim == 2 else 2, growth) for n in power.shape[1:]),
+    ]
+    # The weakest sample components are too weak, the more so the fewer samples each axis has.
+    shrinkage = len(power) / (len(power) + samples)
+    for axis, hat in enumerate(hats):
+        power = _along(sparse.diags_array(1 / np.maximum(hat.sum(axis=0), 1e-9)) @ hat.T, power, axis)
+    power = (1 - shrinkage) * power + shrinkage * np.median(power, axis=0)
+    logs = np.log(power + 1e-9 * power.max() + 1e-20)
+    for axis, hat in enumerate(hats):
+        logs = _along(hat, logs, axis)
+    return np.exp(logs)
+
+
+def _solve(
+    transform: Transform, precision: np.ndarray, missing: np.ndarray, right: np.ndarray, steps: int
+) -> np.ndarray:
+    """Conjugate gradients on the missing entries' block of the precision matrix."""
+    residual = right * missing
+    solution, direction = np.zeros_like(residual), residual.copy()
+    size = first = float(np.vdot(residual, residual))
+    for _ in range(steps):
+        image = transform(precision * transform(direction), True)
+        image *= missing
+        curvature = float(np.vdot(direction, image))
+        if size <= 1e-6 * first or curvature <= 0:
+            break
+        solution += size / curvature * direction
+        residual -= size / curvature * image
+        size, previous = float(np.vdot(residual, residual)), size
+        direction *= size / previous
+        direction += residual
+    return solution
+
+
+def extend_over(maps: np.ndarray, land: np.ndarray) -> np.ndarray:
+    """(time, *space) maps continued smoothly over `land`, where a jump would spoil the spectrum."""
+    if not land.any():
+        return maps
+    nearest = ndimage.distance_transform_edt(land, return_distances=False, return_indices=True)
+    extended = maps[(slice(None), *nearest)]
+    for _ in range(3):
+        extended = np.where(land, ndimage.uniform_filter(extended, (1, *(3,) * land.ndim)), maps)
+    return extended
