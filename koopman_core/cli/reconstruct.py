@@ -46,7 +46,7 @@ def command(output: Path, step: str | None, at: Path | None, plot: Path | None, 
             plan = plan_reconstruction(
                 series,
                 method=work.method_name,
-                step=_step(step, series.clock),
+                step=step,
                 at=times,
                 seed=work.seed,
                 **settings,
@@ -58,26 +58,3 @@ def command(output: Path, step: str | None, at: Path | None, plot: Path | None, 
             from koopman_core.cli.figures import draw_reconstruction
 
             work.save_figure(draw_reconstruction(preview, series.clock), plot)
-
-
-def _step(text: str | None, clock: Any) -> float | None:
-    """--step in the record's own unit of time."""
-    import pandas as pd
-
-    from koopman_core.series.clock import SECONDS_IN
-
-    if text is None:
-        return None
-    try:
-        step = float(text)
-    except ValueError:
-        try:
-            step = pd.Timedelta(text) / pd.Timedelta(seconds=1) / SECONDS_IN[clock.unit]
-        except (ValueError, KeyError):
-            unit = clock.unit or "the file's own unit"
-            raise click.BadParameter(
-                f"give a number, in {unit}, not '{text}'.", param_hint="--step"
-            ) from None
-    if not 0 < step < float("inf"):
-        raise click.BadParameter(f"{text} is not a positive number.", param_hint="--step")
-    return step

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from koopman_core.errors import KoopmanError
-from koopman_core.io.dates import DATE, DateStyle, parse_dates
+from koopman_core.io.dates import DATE, DateStyle, as_texts, text_times
 from koopman_core.io.decoding import decoded
 from koopman_core.io.names import is_monotonic, listing, names_time, unused, without_companions
 from koopman_core.io.options import Reading
@@ -74,7 +74,7 @@ def label_arrays(file: Stored, reading: Reading) -> Record:
     variables = {name: _renamed(array, dims[name]) for name, array in arrays.items()}
     dates = None
     if time is not None and variables[time].dtype.kind in "SUO":
-        times, dates = _text_times(variables[time].values, reading)
+        times, dates = text_times(variables[time].values, reading)
         variables[time] = xr.Variable(time_dim, times, variables[time].attrs)
     dataset = decoded(xr.Dataset(variables, attrs=file.attrs), reading.missing)
     if run is not None and run.isdecimal():
@@ -211,22 +211,6 @@ def _stated_step(arrays: dict[str, xr.Variable], dims: dict[str, list[str]], tim
             raise KoopmanError(f"'{name}' could be the times. Pass --time {name}, or else --dt.")
     steps = [array for name, array in arrays.items() if leaf(name).lower() == "dt" and not array.ndim]
     return float(steps[0].values) if len(steps) == 1 and steps[0].dtype.kind in "fiu" else None
-
-
-def as_texts(values: np.ndarray) -> list[str]:
-    return [(text.decode() if isinstance(text, bytes) else str(text)).strip() for text in values.tolist()]
-
-
-def _text_times(values: np.ndarray, reading: Reading) -> tuple[np.ndarray, DateStyle | None]:
-    texts = as_texts(values)
-    if DATE.fullmatch(texts[0]) or reading.date_format:
-        return parse_dates(texts, reading)
-    try:
-        return np.array(texts, float), None
-    except ValueError:
-        raise KoopmanError(
-            f"times such as '{texts[0]}' are no numbers or dates. Pass --date-format."
-        ) from None
 
 
 def stored_form(name: str, variable: xr.Variable, style: Any) -> xr.Variable:

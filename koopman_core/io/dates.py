@@ -76,10 +76,26 @@ class DateStyle:
         return pattern
 
 
+def as_texts(values: np.ndarray) -> list[str]:
+    return [(text.decode() if isinstance(text, bytes) else str(text)).strip() for text in values.tolist()]
+
+
+def text_times(values: np.ndarray, reading: Reading) -> tuple[np.ndarray, DateStyle | None]:
+    texts = as_texts(values)
+    if DATE.fullmatch(texts[0]) or reading.date_format:
+        return parse_dates(texts, reading)
+    try:
+        return np.array(texts, float), None
+    except ValueError:
+        raise KoopmanError(
+            f"times such as '{texts[0]}' are no numbers or dates. Pass --date-format."
+        ) from None
+
+
 def parse_dates(
     texts: list[str], reading: Reading, pattern: str | None = None, local: bool | None = None
 ) -> tuple[np.ndarray, DateStyle]:
-    """Dates and their style. Those with a zone become UTC, unless `local`: by default, if a day or more apart."""
+    """Dates and their style. Those with a zone become UTC unless `local`, as daily ones are by default."""
     zoned = [_ZONE.fullmatch(text) for text in texts]
     walls = [match[1] if match else text for match, text in zip(zoned, texts, strict=True)]
     suffixes = np.array([match[2] if match else "" for match in zoned])

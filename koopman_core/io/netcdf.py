@@ -10,6 +10,7 @@ import numpy as np
 import xarray as xr
 
 from koopman_core.errors import KoopmanError
+from koopman_core.io.dates import text_times
 from koopman_core.io.decoding import decoded
 from koopman_core.io.names import listing, unused, without_companions
 from koopman_core.io.options import Reading
@@ -37,11 +38,12 @@ def read(path: Path, reading: Reading) -> Record:
             stamped = dataset.set_coords(name)[names].expand_dims(name)
             dataset = dataset.drop_vars([name, *names]).merge(stamped, compat="override")
     # A time vector that no attribute ties to the data is still a time vector.
-    vectors = [name for name in names if dataset[name].ndim == 1 and name not in reading.var]
-    dates = [
-        name for name, array in dataset.data_vars.items() if array.ndim == 1 and array.dtype.kind in "MO"
+    vectors = [
+        name for name, array in dataset.data_vars.items() if array.ndim == 1 and name not in reading.var
     ]
-    time_dim, time = find_time(dataset.set_coords(vectors + dates), names, reading.time, reading.time_axis)
+    time_dim, time = find_time(dataset.set_coords(vectors), names, reading.time, reading.time_axis)
+    if time in dataset.variables and isinstance(dataset[time].values[0], str | bytes):
+        dataset[time] = (time_dim, text_times(dataset[time].values, reading)[0], dataset[time].attrs)
     dataset = dataset.set_coords([name for name in (time, reading.run) if name in dataset.data_vars])
     if not reading.var:
         names = _main_variables(dataset, [name for name in names if name in dataset.data_vars], time_dim)

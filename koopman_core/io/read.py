@@ -15,6 +15,7 @@ from koopman_core.io.names import listing
 from koopman_core.io.options import Reading
 from koopman_core.io.record import Record, naming
 from koopman_core.progress import track
+from koopman_core.series.clock import clock_for
 from koopman_core.series.snapshots import IN_MEMORY_ENTRIES
 
 
@@ -33,7 +34,26 @@ def read_record(paths: str | Path | Sequence[str | Path], **options: Any) -> Rec
         read_file(files[0], reading, lambda *_: record.dataset.load())
         for each in records:
             each.dataset.close()
-    return record
+    return (
+        _with_step(record, reading.dt) if reading.dt and record.time in record.dataset.variables else record
+    )
+
+
+def _with_step(record: Record, dt: float) -> Record:
+    """`--dt` for a file that has times: it turns a count of frames into times, and must agree with others."""
+    times = record.dataset[record.time]
+    clock = clock_for(times.values, str(times.attrs.get("units", times.encoding.get("units", ""))))
+    steps = np.diff(np.unique(clock.numbers(times.values)))
+    if not len(steps) or np.isclose(steps.min(), dt, rtol=1e-3, atol=0):
+        return record
+    if clock.unit not in ("", "steps", "frames") or steps.min() != 1 or (steps % 1).any():
+        with naming(record.paths):
+            raise KoopmanError(
+                f"it has times of its own in '{record.time}', {steps.min():g} apart. Leave out --dt, "
+                "or use --step to choose the output's times."
+            )
+    scaled = record.dataset.assign_coords({record.time: (record.time_dim, times.values * dt)})
+    return replace(record, dataset=scaled, notes=(*record.notes, f"'{record.time}' was multiplied by --dt."))
 
 
 def _record(path: Path, reading: Reading) -> Record:

@@ -1,5 +1,6 @@
 """The times that `--at FILE` asks for."""
 
+import re
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -9,8 +10,8 @@ import pandas as pd
 import xarray as xr
 
 from koopman_core.errors import KoopmanError
-from koopman_core.io.arrays import as_texts, leaf
-from koopman_core.io.dates import DATE, parse_dates
+from koopman_core.io.arrays import leaf
+from koopman_core.io.dates import DATE, as_texts, parse_dates
 from koopman_core.io.decoding import decoded
 from koopman_core.io.formats import format_module, format_of
 from koopman_core.io.names import listing, names_time
@@ -18,7 +19,7 @@ from koopman_core.io.options import Reading
 from koopman_core.io.read import read_file
 from koopman_core.io.record import Record
 from koopman_core.io.tables.cells import read_grid
-from koopman_core.io.tables.header import find_table
+from koopman_core.io.tables.header import find_table, kind_of
 from koopman_core.io.tables.numbers import decimal_mark
 
 
@@ -38,6 +39,8 @@ def _times(record: Record, path: Path, reading: Reading) -> np.ndarray:
 
 def _column(path: Path, reading: Reading) -> np.ndarray:
     grid = read_grid(path, reading)
+    if grid.separator == " " and "date" in map(kind_of, grid.cells[grid.widths > 1][-1].tolist()):
+        return np.array([" ".join(row).strip() for row in grid.cells.tolist() if re.search(r"\d", row[0])])
     table = find_table(grid, None)
     table = table.rows((table.cells != "").any(axis=1))
     if len(table.cells) == 1 and not table.has_header and set(table.kinds) == {"number"}:  # all on one line

@@ -1,5 +1,6 @@
 """Writing results, whole or not at all."""
 
+import errno
 import os
 import shutil
 from collections.abc import Iterator, Sequence
@@ -9,7 +10,6 @@ from typing import Any
 
 import xarray as xr
 
-from koopman_core.errors import KoopmanError
 from koopman_core.files import atomic_path
 from koopman_core.io.carry import with_rest_of
 from koopman_core.io.formats import format_module, format_of
@@ -17,6 +17,8 @@ from koopman_core.io.names import without_companions
 from koopman_core.io.record import FileError, Record, naming
 from koopman_core.series.blocked import BlockedDataset
 from koopman_core.series.labels import find_time
+
+HEADER_BYTES = 2**15
 
 
 def std_path(path: Path) -> Path | None:
@@ -59,9 +61,10 @@ class Outputs(ExitStack):
             with naming([path]):
                 yield self._scratch(path)
         except (OSError, RuntimeError) as error:  # NetCDF and HDF5 report a full disk as either
-            cause = os.strerror(error.errno) if getattr(error, "errno", None) and error.errno > 0 else error  # type: ignore[union-attr]
+            number = getattr(error, "errno", None) or 0
+            cause = os.strerror(number) if number > 0 else str(error)
             raise FileError(
-                f"{path}: writing failed ({' '.join(str(cause).split())[:120]}). "
+                f"{path}: writing failed ({' '.join(cause.split())[:120]}). "
                 "Check that the disk has space and the folder can be written to."
             ) from error
 
@@ -80,12 +83,13 @@ class Outputs(ExitStack):
         has_std = any(name + "_std" in result.pending for name in without_companions(result.pending))
         side = std_path(path) if has_std else None
         with self.writing(path) as scratch:
-            _check_space(result, path)
             extra: dict[str, Any] = {}
             if side:
                 extra["std_path"] = self._scratch(side)
             if format_of(path) in ("text", "Excel"):
                 extra |= _table_axes(result, record, time)
+            else:
+                _check_space(result.skeleton.nbytes + HEADER_BYTES, scratch)
             format_module(path).write(result, scratch, record and record.style, **extra)
 
 
@@ -119,11 +123,11 @@ def _table_axes(result: BlockedDataset, record: Record | None, time: str | None)
     return {"row_dims": (*runs, record.time_dim), "time": record.time}
 
 
-def _check_space(result: BlockedDataset, path: Path) -> None:
-    needed = sum(result.skeleton[name].nbytes for name in without_companions(result.pending))
-    free = shutil.disk_usage(path.parent).free
-    if needed > free:
-        raise KoopmanError(
-            f"it needs over {needed / 1e6:,.0f} MB, and the disk has {free / 1e6:,.0f} MB. "
-            "Free some space, or write to another disk."
-        )
+def _check_space(size: int, scratch: Path) -> None:
+    """Fail now if `size` bytes do not fit. HDF5 and mapped files can crash when a disk fills under them."""
+    if size > shutil.disk_usage(scratch.parent).free:
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+    if hasattr(os, "posix_fallocate"):  # this also meets quotas and limits on a file's size
+        with scratch.open("wb") as file:
+            os.posix_fallocate(file.fileno(), 0, size)
+        scratch.unlink()

@@ -1,4 +1,4 @@
-"""What `--plot` draws for a user's own record. Arrays are (time, sensor), and hold a sample of the sensors."""
+"""What `--plot` draws for a user's own record. Arrays are (time, sensor), for a sample of the sensors."""
 
 from typing import Any
 
@@ -39,7 +39,8 @@ def reconstruction_figure(
         for panel, field, title in zip(axes, (observed, values), ("Record", "Reconstruction"), strict=False):
             image = panel.pcolormesh(
                 times[::stride], np.arange(live.sum()), field[::stride, live].T,
-                cmap=SEQUENTIAL, vmin=np.nanmin(values), vmax=np.nanmax(values), shading="nearest", rasterized=True,
+                cmap=SEQUENTIAL, vmin=np.nanmin(values), vmax=np.nanmax(values), shading="nearest",
+                rasterized=True,
             )  # fmt: skip
             panel.set(ylabel="sensor", yticks=[])
             panel.set_title(title, loc="left", fontsize="medium")

@@ -133,7 +133,7 @@ def write_excel(sheets: dict[str, list[list[Any]]], path: Path) -> None:
             return value
         # Set by hand: openpyxl would make "=..." a formula, and round a float to 16 digits.
         typed = WriteOnlyCell(sheet, str(value))
-        typed.data_type = "n" if isinstance(value, float) else "s"
+        typed.data_type = "n" if isinstance(value, float) and np.isfinite(value) else "s"
         return typed
 
     for title, rows in sheets.items():

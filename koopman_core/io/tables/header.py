@@ -80,6 +80,12 @@ def find_table(grid: Grid, header_line: int | None) -> Table:
     if first is None:
         raise KoopmanError("it has no rows of data. Export it again, or check --header.")
     above = rows[rows < first]
+    if header_line is None and len(above) > 1:
+        # A row of numbers below the names is data even if its time is unreadable: that must be reported.
+        names = _header_row(grid.cells, above, filled[lower].any(axis=0))
+        below = above[above > names] if names is not None else []
+        first = next((row for row in below if _has_values(grid.cells[row].tolist(), kinds, key)), first)
+        above = rows[rows < first]
     last = next(row for row in rows[::-1] if row <= first or not _is_footer(grid.cells[row].tolist(), key))
     notes = [f"Line {grid.lines[last + 1]} and those below it are not data."] if last < rows[-1] else []
 
@@ -125,10 +131,15 @@ def _is_data(row: list[str], kinds: list[str], key: int) -> bool:
         return kind_of(row[key]) == "date"
     found = Counter(kind_of(cell) for cell, kind in zip(row, kinds, strict=True) if kind == "number")
     if kind_of(row[key]) == "text":  # a name, unless it is a number with a slip in it
-        return found["text"] == 1 and found["number"] > 0 and bool(re.search(r"\d[.,]\d", row[key]))
+        return found["text"] == 1 and bool(re.search(r"\d[.,]\d", row[key])) and len(row[key]) < 16
     if not found["number"]:
         return not found["text"] and not found["date"] and row[key].lower() in ("na", "nan", "n/a")
     return found["number"] >= found["text"] + found["date"]
+
+
+def _has_values(row: list[str], kinds: list[str], key: int) -> bool:
+    found = [kind_of(row[column]) for column, kind in enumerate(kinds) if kind == "number" and column != key]
+    return "number" in found and "text" not in found
 
 
 def _is_numbered_header(cells: np.ndarray, key: int) -> bool:
@@ -172,7 +183,7 @@ def _check_widths(grid: Grid, body: np.ndarray, header: int | None, width: int) 
     if wrong.any():
         row = wrong.argmax()
         raise KoopmanError(
-            f"line {grid.lines[body[row]]} has {widths[row]} cells where {usual} are expected. "
+            f"line {grid.lines[body[row]]} has {grid.widths[body[row]]} cells where {usual} are expected. "
             "If the file is truncated, copy it again; otherwise correct that line or pass --header LINE."
         )
 

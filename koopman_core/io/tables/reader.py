@@ -14,7 +14,7 @@ from koopman_core.io.options import Reading
 from koopman_core.io.record import Record
 from koopman_core.io.tables.cells import Grid, read_grid
 from koopman_core.io.tables.header import Table, find_table, kind_of
-from koopman_core.io.tables.numbers import decimal_mark
+from koopman_core.io.tables.numbers import decimal_mark, parse_numbers
 from koopman_core.io.tables.style import Column, TableStyle
 from koopman_core.io.tables.times import read_times, time_columns
 from koopman_core.series.layout import BARE_NAME
@@ -23,7 +23,9 @@ SENSOR_NAME = re.compile(
     r"(sensor|station|site|channel|detector|node|probe|id|x)([_ ]?(id|no|number))?", re.I
 )
 RUN_NAME = re.compile(r"(run|trial|traj(ectory)?|experiment|member|rep(licate)?)([_ ]?id)?", re.I)
+ROW_NUMBER_NAMES = ("1", "index", "unnamed: 0", "row", "id", "no", "no.", "record")
 MOST_LONG_ENTRIES = 200_000_000
+MARKERS = (-999, -999.9, -999.99, -9999, -9999.9, -99999)
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class Roles:
     time: str
     sensor: list[int]  # in long form
     measured: list[int]
-    carried: list[int]
+    carried: dict[int, np.ndarray]  # the other columns, with their values
 
 
 def read(path: Path, reading: Reading) -> Record:
@@ -47,9 +49,10 @@ def read(path: Path, reading: Reading) -> Record:
     if clock:
         table = table.rows((table.cells != "").any(axis=1))
     times = read_times(table, clock, reading, decimal) if clock else None
-    roles = _roles(table, clock, times.values if times else None, reading)
+    roles = _roles(table, clock, times.values if times else None, reading, decimal)
     values = table.numbers(roles.measured, decimal)
-    values[np.isin(values, reading.missing)] = np.nan
+    markers = _markers(values)
+    values[np.isin(values, [*reading.missing, *markers])] = np.nan
 
     columns = [Column(name) for name in table.names]
     for part, column in enumerate(clock):
@@ -75,11 +78,21 @@ def read(path: Path, reading: Reading) -> Record:
         path.suffix.lower(),
         grid.byte_order_mark,
         grid.sheet,
+        reading.dt or 1.0,
+    )
+    notes = (
+        *_notes(table, clock, roles, reading),
+        *(f"{mark:g} is taken to mean missing." for mark in markers),
     )
     run = table.names[table.column(reading.run, "--run")] if reading.run else None
-    return Record(
-        dataset, variables, roles.time, roles.time, run, style, _notes(table, clock, roles, reading)
-    )
+    return Record(dataset, variables, roles.time, roles.time, run, style, notes)
+
+
+def _markers(values: np.ndarray) -> list[float]:
+    """The customary markers of a missing value that lie far below everything else."""
+    marked = np.isin(values, MARKERS)
+    lowest = np.nanmin(values.real[~marked], initial=0)
+    return [mark for mark in np.unique(values[marked]).real.tolist() if mark < 5 * lowest]
 
 
 def _time_runs_across(grid: Grid, time_axis: int | None) -> bool:
@@ -91,7 +104,7 @@ def _time_runs_across(grid: Grid, time_axis: int | None) -> bool:
     return len(top) > 3 and all(kind_of(cell) == "date" for cell in top)
 
 
-def _roles(table: Table, clock: list[int], times: np.ndarray | None, reading: Reading) -> Roles:
+def _roles(table: Table, clock: list[int], times: np.ndarray | None, reading: Reading, decimal: str) -> Roles:
     named = len(clock) == 1 and not table.names[clock[0]].isdecimal()
     time = table.names[clock[0]] if named else unused("time", table.names)
     runs = [table.column(reading.run, "--run")] if reading.run else []
@@ -105,16 +118,26 @@ def _roles(table: Table, clock: list[int], times: np.ndarray | None, reading: Re
         raise KoopmanError("a table in long form needs a time column. Name it with --time.")
     free = sorted(set(free) - set(sensor))
     measured = [table.column(name, "--var") for name in dict.fromkeys(reading.var)]
-    measured = measured or [column for column in free if table.kinds[column] == "number"]
+    counter = [0] if table.has_header and table.names[0].lower() in ROW_NUMBER_NAMES and clock else []
+    measured = measured or [c for c in free if table.kinds[c] == "number" and c not in counter]
     if not measured or not set(measured) <= set(free):
         raise KoopmanError(
             f"no column of measurements is left. Check --time and --var. It has: {listing(table.names)}."
         )
-    return Roles(rows, time, sensor, measured, sorted(set(free) - set(measured)))
+    carried = {column: _values(table, column, decimal) for column in sorted(set(free) - set(measured))}
+    return Roles(rows, time, sensor, measured, carried)
 
 
 def _labels(table: Table, column: int) -> np.ndarray:
     return np.array(table.cells[:, column].tolist(), object)
+
+
+def _values(table: Table, column: int, decimal: str) -> np.ndarray:
+    if table.kinds[column] == "number":
+        values, bad = parse_numbers(table.cells[:, column], decimal)
+        if not bad.any():
+            return values
+    return _labels(table, column)
 
 
 def _sensor_columns(table: Table, rows: pd.DataFrame, free: list[int], reading: Reading) -> list[int]:
@@ -137,7 +160,7 @@ def _sensor_columns(table: Table, rows: pd.DataFrame, free: list[int], reading: 
     times = pd.Series(rows.iloc[:, -1][repeated])
     if (
         times.dtype.kind == "M"
-        and (times.dt.month.isin([3, 4, 9, 10, 11]) & (times.dt.dayofweek == 6) & (times.dt.hour < 4)).all()
+        and (times.dt.month.isin([3, 4, 9, 10, 11]) & (times.dt.day_of_week == 6) & (times.dt.hour < 4)).all()
     ):
         numbers = table.cells[:, free]
         if len({tuple(row) for row in numbers[rows.iloc[:, -1] == times.iloc[0]].tolist()}) > 1:
@@ -151,7 +174,7 @@ def _sensor_columns(table: Table, rows: pd.DataFrame, free: list[int], reading: 
 def _wide_form(table: Table, roles: Roles, values: np.ndarray) -> xr.Dataset:
     time, sensor = roles.time, unused("sensor", table.names)
     variables = {unused(BARE_NAME, table.names): ((time, sensor), values)}
-    carried = {table.names[column]: (time, _labels(table, column)) for column in roles.carried}
+    carried = {table.names[column]: (time, values) for column, values in roles.carried.items()}
     coords = {name: (time, labels.to_numpy()) for name, labels in roles.rows.items()}
     return xr.Dataset(
         variables | carried, coords | {sensor: (sensor, [table.names[c] for c in roles.measured])}
@@ -182,9 +205,9 @@ def _long_form(table: Table, roles: Roles, values: np.ndarray) -> xr.Dataset:
                 f"(line {table.lines[at]}). Remove one, or pass --run, --sensor or --timezone."
             )
         variables[table.names[column]] = (dims, matrix)
-    for column in roles.carried:
-        labels = np.full(shape, "", object)
-        labels[row, place] = _labels(table, column)
+    for column, given in roles.carried.items():
+        labels = np.full(shape, "" if given.dtype == object else np.nan, given.dtype)
+        labels[row, place] = given
         variables[table.names[column]] = (dims, labels)
     coords = {name: (dims[0], rows.get_level_values(n).to_numpy()) for n, name in enumerate(roles.rows)}
     coords[dims[1]] = (dims[1], np.array([" ".join(sensor) for sensor in sensors]))
@@ -203,5 +226,5 @@ def _notes(table: Table, clock: list[int], roles: Roles, reading: Reading) -> tu
     if clock == [0] and table.kinds[0] == "number" and not reading.time and not names_time(table.names[0]):
         notes.append("The first column is taken as the times. If it is a sensor, pass --dt.")
     if text := [table.names[c] for c in roles.carried if not reading.var and any(table.cells[:, c])]:
-        notes.append(f"Columns that are not numbers are left as they are: {listing(text)}.")
+        notes.append(f"Columns that are not measurements are left as they are: {listing(text)}.")
     return tuple(notes)

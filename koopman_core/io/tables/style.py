@@ -23,3 +23,4 @@ class TableStyle:
     suffix: str = ""
     byte_order_mark: bool = False
     sheet: str | None = None
+    step: float = 1.0  # between rows, where no column gives the time

@@ -64,7 +64,10 @@ def time_columns(table: Table, reading: Reading, decimal: str) -> list[int]:
         )
     steps = np.abs(np.diff(first))
     multiples = steps / steps.min()
-    if np.abs(multiples - np.rint(multiples)).max() < 1e-2 or (not table.has_header and first[0] < first[-1]):
+    on_grid = (
+        len(steps) > 1 and np.abs(multiples - np.rint(multiples)).max() < 1e-2 and np.median(multiples) < 10
+    )
+    if on_grid or (not table.has_header and reading.time_axis is None and first[0] < first[-1]):
         return [0]
     raise KoopmanError(
         f"the first column, '{table.names[0]}', could be times or a sensor. "

@@ -37,14 +37,16 @@ def write(
     dataset = result.load()
     if not isinstance(style, TableStyle):
         style = _plain_style(dataset, names, row_dims, time)
+    style = _with_times_if_needed(style, dataset[time].values, time)
     row_dims += (style.sensor_dim,) if style.sensor_dim else ()
     excel, suffix = format_of(path) == "Excel", path.suffix.lower()
     if suffix != style.suffix:
         style = replace(style, separator={".tsv": "\t"}.get(suffix, ","), decimal=".")
     errors = {name: dataset[name + "_std"] for name in names if name + "_std" in dataset}
+    others = [name for name, array in dataset.data_vars.items() if array.dtype.kind in "fc"]
     tables = [
         _rows(each, style, row_dims, time, excel)
-        for each in [dataset, dataset.assign(errors)][: 1 + bool(errors)]
+        for each in [dataset, dataset.drop_vars(others).assign(errors)][: 1 + bool(errors)]
     ]
     if excel:
         write_excel(
@@ -60,6 +62,17 @@ def write(
     else:
         for rows, target in zip(tables, filter(None, [path, std_path]), strict=False):
             write_text(rows, target, style.separator or ",", style.byte_order_mark)
+
+
+def _with_times_if_needed(style: TableStyle, times: np.ndarray, time: str) -> TableStyle:
+    """A table whose rows were just steps needs a time column once its rows are other times."""
+    if any(column.variable == time for column in style.columns):
+        return style
+    steps = np.diff(times)
+    if np.allclose(steps[steps > 0], style.step, atol=0):
+        return style
+    preamble = [[time, *row] if len(row) == len(style.columns) else row for row in style.preamble]
+    return replace(style, columns=[Column(time), *style.columns], preamble=preamble)
 
 
 def _plain_style(dataset: xr.Dataset, names: list[str], row_dims: tuple[str, ...], time: str) -> TableStyle:
