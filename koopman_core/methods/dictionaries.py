@@ -113,7 +113,7 @@ def make_dictionary(
 
 
 def _principal_axes(pairs: Pairs, values: np.ndarray, components: int | None) -> np.ndarray:
-    """(value, axis), orthonormal: the leading directions of the centred windows, or a few sensors as they are."""
+    """(value, axis), orthonormal: the centred windows' leading directions, or a few sensors themselves."""
     centred = values - values.mean(axis=0)
     size = pairs.delays * values.shape[1]
     if not centred[pairs.starts].any():

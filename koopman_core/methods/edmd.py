@@ -11,6 +11,7 @@ from koopman_core.errors import KoopmanError
 from koopman_core.methods.base import Method
 from koopman_core.methods.dictionaries import DICTIONARIES, make_dictionary
 from koopman_core.methods.dictionary_dynamics import DictionaryDynamics
+from koopman_core.methods.heldout import heldout_residuals
 from koopman_core.methods.linear import ROUNDING
 from koopman_core.methods.pairs import Pairs, check_counts, stacked_factor, window_delays
 from koopman_core.methods.states import States
@@ -67,7 +68,7 @@ class EDMD(Method):
         """Held out, unless the pairs are a quadrature rule, which is one only when it is whole."""
         if states.weights is not None and len(states.pair_starts()) >= 2 * len(dynamics.operator):
             return dynamics.training_residuals(states)
-        return super().residuals(dynamics, states)
+        return heldout_residuals(self._least_squares, dynamics, states)
 
     def learn(self, states: States) -> DictionaryDynamics:
         dynamics = self._least_squares(states)
@@ -139,7 +140,7 @@ def _checked(function: Observables, windows: np.ndarray) -> np.ndarray:
     values = np.asarray(function(windows))
     if values.ndim != 2 or len(values) != len(windows):
         raise KoopmanError(
-            f"the dictionary must return (snapshot, observable); it gave {values.shape} for {windows.shape}"
+            f"a dictionary returns (snapshot, observable); yours gave {values.shape} for {windows.shape}"
         )
     if not np.isfinite(values).all():
         raise KoopmanError("the dictionary returned NaN or infinity; make it finite on every snapshot")

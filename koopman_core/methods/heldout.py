@@ -45,6 +45,9 @@ def heldout_residuals(learn: Callable[[States], Dynamics], dynamics: Dynamics, s
             plain = _ratio(mismatch, before, weights, max(lag / stride, 1))
             varying = _ratio(_centred(mismatch), _centred(before), weights, max(lag / stride, 1))
             residuals = np.maximum(residuals, np.where(oscillates, np.fmax(plain, varying), plain))
+        # Near zero the angle means nothing: a function that vanishes after one step fits any frequency.
+        unresolved = np.minimum(residuals * VERIFIED / np.abs(multipliers), 1)
+    residuals = np.where(oscillates, np.maximum(residuals, unresolved), residuals)
     return np.nan_to_num(residuals, nan=np.inf, posinf=np.inf)
 
 

@@ -31,7 +31,7 @@ class MpEDMD(EDMD):
     """The unitary matrix nearest to EDMD's: with K = UΣV* on orthonormal observables, it is UV*.
 
     Every eigenvalue has modulus 1 by construction, which verifies nothing: read the residuals. The averages
-    before and after a step must agree, so `taper` fades the ends of each long stretch unless weights are given.
+    before and after a step must agree, so without weights `taper` fades each long stretch's ends.
     """
 
     name: ClassVar[str] = "mpedmd"

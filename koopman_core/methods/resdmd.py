@@ -1,4 +1,4 @@
-"""Residual DMD (Colbrook and Townsend 2024): EDMD whose eigenvalues are kept or dropped by their residuals."""
+"""Residual DMD (Colbrook and Townsend 2024): EDMD whose eigenvalues are judged by their residuals."""
 
 from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar

@@ -1,4 +1,4 @@
-"""Spectral measures of measure-preserving systems, smoothed by rational kernels (Colbrook and Townsend 2024)."""
+"""Spectral measures of isometries, smoothed by rational kernels (Colbrook and Townsend 2024)."""
 
 from typing import Any
 
@@ -75,6 +75,6 @@ def _on_pairs(values: np.ndarray, pairs: Pairs) -> np.ndarray:
         or not np.isfinite(values).all()
     ):
         raise KoopmanError(
-            f"the observable needs a finite value for each of the {len(pairs.states)} snapshots or {len(pairs)} pairs"
+            f"an observable has a finite value for each of {len(pairs.states)} snapshots or {len(pairs)} pairs"
         )
     return (values if len(values) == len(pairs) else values[pairs.starts]).reshape(len(pairs), -1)
