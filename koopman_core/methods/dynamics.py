@@ -36,6 +36,14 @@ class Dynamics(ABC):
             raise KoopmanError(f"the last run has no {self.memory} consecutive snapshots to forecast from")
         return self.advance(states.values[start : start + self.memory], behind + steps)[behind:]
 
+    def continued(self, past: States, steps: np.ndarray) -> np.ndarray:
+        """The states at later `steps` of the last run of `past`, which may go beyond what was fitted."""
+        ahead = steps - past.steps[-1]
+        whole = np.rint(ahead).astype(int)
+        if np.abs(ahead - whole).max() > 1e-6:
+            raise KoopmanError(f"a {self.kind} model only moves in whole steps")
+        return Dynamics.forecast(self, past, int(whole.max()))[whole - 1]
+
     def trajectory(self, states: States, steps: np.ndarray) -> np.ndarray:
         """The fitted trajectory of the first run at any `steps`: a free run, interpolated between steps."""
         start = self._anchors(states)[0]

@@ -28,6 +28,7 @@ class Model:
     states: States
     frame: Frame
     find_residuals: Callable[[], np.ndarray]  # in the order of dynamics.spectrum()
+    remarks: tuple[str, ...] = ()  # on how the method was chosen
 
     def __repr__(self) -> str:
         return (
@@ -45,7 +46,7 @@ class Model:
     @property
     def notes(self) -> list[str]:
         """What was chosen, and why."""
-        return self.dynamics.notes()
+        return [*self.remarks, *self.dynamics.notes()]
 
     @cached_property
     def _spectrum(self) -> tuple[np.ndarray, np.ndarray]:

@@ -75,8 +75,9 @@ class ModeSum(Dynamics):
 
     @classmethod
     def fitted(cls, exponents: np.ndarray, states: States) -> "ModeSum":
-        runs = runs_of(states)
-        first, last = (fit_amplitudes(exponents, run) for run in (runs[0], runs[-1]))
+        ends = (states.subset(states.run == run) for run in np.unique(states.run[[0, -1]]))
+        fits = [fit_amplitudes(exponents, (end.steps, end.values)) for end in ends]
+        first, last = fits[0], fits[-1]
         # A state identifies the modes only if they are independent; otherwise it takes several states.
         sizes = np.linalg.norm(first.amplitudes, axis=1, keepdims=True)
         singular = np.linalg.svd(first.amplitudes / np.where(sizes > 0, sizes, 1), compute_uv=False)
@@ -94,6 +95,10 @@ class ModeSum(Dynamics):
 
     def forecast(self, states: States, steps: int) -> np.ndarray:
         return self._sum(self.final_modes, np.arange(1, steps + 1), states.values)
+
+    def continued(self, past: States, steps: np.ndarray) -> np.ndarray:
+        recent = past.subset(slice(-SEARCHED_ROWS, None))
+        return self._sum(ModeSum.fitted(self.exponents, recent).final_modes, steps - past.steps[-1], past.values)
 
     def trajectory(self, states: States, steps: np.ndarray) -> np.ndarray:
         return self._sum(self.modes, steps - states.steps[0], states.values)

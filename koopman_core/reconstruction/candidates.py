@@ -14,10 +14,12 @@ from koopman_core.reconstruction.estimators.equation import equation_estimator
 from koopman_core.reconstruction.estimators.interpolation import SPLINE_DEGREES, interpolant
 from koopman_core.reconstruction.estimators.kriging import WHOLE_RUN, kriging_estimator
 from koopman_core.reconstruction.estimators.modes import mode_estimator
+from koopman_core.reconstruction.estimators.periodic import periodic_estimator
 from koopman_core.reconstruction.estimators.stepping import flow_estimator, lies_on_grid, method_estimator
 
 BASELINES = ("mean", "linear", "pchip", *SPLINE_DEGREES, "kriging")
 FEWEST_FOR_MODELS, FEWEST_FOR_FLOW = 8, 150
+LONGEST_CYCLE_RECORD = 130  # longer records determine every harmonic by least squares
 FLOW_SETTINGS = {"kernel", "bandwidth", "delays"}
 
 Maker = Callable[[], list[Estimator]]
@@ -28,6 +30,8 @@ def automatic(states: States, wanted: Moments, seed: int, are_sensors: bool, is_
     longest = np.bincount(states.run).max()
     if longest >= FEWEST_FOR_MODELS:
         yield lambda: [mode_estimator(states)]
+    if FEWEST_FOR_MODELS <= longest == len(states) <= LONGEST_CYCLE_RECORD:
+        yield lambda: [periodic_estimator(states)]
     if is_line and lies_on_grid(states, wanted):
         yield lambda: _listed(equation_estimator(states))
     if len(states) >= FEWEST_FOR_FLOW and lies_on_grid(states, wanted):

@@ -8,6 +8,7 @@ from koopman_core.methods.states import States
 from koopman_core.reconstruction.estimators.base import Estimate, Estimator, Moments, distances_to_known
 
 OUTAGE = 8  # usual spacings; each further factor of this is a kind of gap of its own
+ALIKE = 4  # kinds whose gaps differ by less than this factor are one
 MOST_SINGLES, MOST_WINDOWS = 300, 14
 HIDDEN_SHARE = 0.1
 
@@ -38,6 +39,10 @@ def gap_kinds(states: States, wanted: Moments, seed: int) -> list[GapKind]:
     gaps = back + ahead
     outside = np.isinf(gaps)
     level = np.where(outside, -1, np.floor(np.log(np.maximum(gaps / usual, 1)) / np.log(OUTAGE)))
+    inner = np.unique(level[level >= 0])
+    for shorter, longer in zip(inner[:-1], inner[1:], strict=True):
+        if gaps[level == longer].mean() < ALIKE * gaps[level == shorter].mean():
+            level[level == shorter] = longer
     kinds = []
     for value in np.unique(level):
         members = np.flatnonzero(level == value)
@@ -48,7 +53,7 @@ def gap_kinds(states: States, wanted: Moments, seed: int) -> list[GapKind]:
             continue
         gap = gaps[members].mean()
         # Under random losses, hiding one snapshot already makes a gap as long as a lost one sits in.
-        length = 1 if gap < 2.8 * spacings.mean() and value == 0 else max(int(gap / usual - 0.9), 1)
+        length = 1 if gap < min(3.2 * spacings.mean(), OUTAGE * usual) else max(int(gap / usual - 0.9), 1)
         folds = _window_folds(states, length, usual, np.random.default_rng(seed))
         kinds.append(GapKind(f"in gaps of about {gap:.3g} steps", members, folds))
     return kinds

@@ -18,13 +18,16 @@ def equation_estimator(states: States) -> Estimator | None:
     """None, quickly, unless the field is smooth and periodic and a semilinear equation explains it."""
     pairs = states.window_starts(2)
     size = np.abs(states.values).max()
-    if states.values.shape[1] < FEWEST_POINTS or len(pairs) < FEWEST_PAIRS or not size:
+    if states.values.shape[1] < FEWEST_POINTS or not size:
         return None
     probe = FieldEquation(states.values.shape[1], not np.iscomplexobj(states.values), 1)
     spectra = probe.transform(states.values / size)
-    strength, wavenumbers = np.linalg.norm(spectra, axis=0), np.abs(probe.wavenumbers)
-    if strength[wavenumbers > 0.8 * wavenumbers.max()].max() > RESOLVED * strength[1:].max():
+    sizes, wavenumbers = np.abs(spectra), np.abs(probe.wavenumbers)
+    resolved = sizes[:, wavenumbers > 0.8 * wavenumbers.max()].max(axis=1) < RESOLVED * sizes[:, 1:].max()
+    pairs = pairs[resolved[pairs] & resolved[pairs + 1]]
+    if len(pairs) < FEWEST_PAIRS:
         return None
+    strength = np.linalg.norm(spectra[resolved], axis=0)
     strong = strength >= 3e-3 * strength[1:].max()
     equation = FieldEquation(probe.points, probe.is_real, max(wavenumbers[strong].max() / 2, 1))
     pairs = pairs[np.linspace(0, len(pairs) - 1, min(len(pairs), MOST_PAIRS)).astype(int)]

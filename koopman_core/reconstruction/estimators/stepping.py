@@ -58,7 +58,7 @@ def flow_estimator(states: States, wanted: Moments, **settings: Any) -> Estimato
         variance = (std[rows] ** 2).sum(axis=1) + np.finfo(float).tiny
         return Estimate(mean + (filled[rows] @ axes.T).view(known.values.dtype), variance)
 
-    return Estimator(f"kernel flow ({chosen.description})", predict)
+    return Estimator(chosen.description, predict)
 
 
 def method_estimator(method: Method) -> Estimator:
