@@ -26,17 +26,18 @@ from koopman_core.numerics.recurrence import forced_run
 
 USUAL_RANK = 15
 FEWEST_DELAYS = 40
+TRIAL_WINDOWS = 20_000
 ACTIVE_LEVEL = 0.8  # of the forcing's mean square; for 200,000 unit-norm samples it is the usual 4e-6
 CLOSED_SHARE = 0.1  # a chaotic record leaves about half of its last coordinate's change unexplained
 
 
 @dataclass(frozen=True, eq=False)
 class HavokDynamics(DelayDynamics):
-    """v[n + 1] = v[n] @ operator + u[n] * gains[0] + u[n + 1] * gains[1]. A forecast sets u to 0."""
+    """`operator` advances the linear coordinates v with no forcing u, as a forecast must."""
 
     kind: ClassVar[str] = "havok"
     forcing_filter: np.ndarray  # (delays * channel,) gives u; zero if the coordinates need no forcing
-    gains: np.ndarray  # (2, rank)
+    driven_step: np.ndarray  # (rank + 2, rank): v[n + 1] = [v[n], u[n], u[n + 1]] @ driven_step
     singular_values: np.ndarray  # of the linear coordinates, then of the forcing if there is one
 
     @property
@@ -132,7 +133,7 @@ class HavokModel(DelayModel):
             first, known = hankel.starts[rows.start], forcing[rows]
             start = hankel.rows(slice(rows.start, rows.start + 1))[0] @ dynamics.encoder
             if known.any():
-                path = forced_run(start, dynamics.operator, dynamics.gains, known)
+                path = forced_run(start, dynamics.driven_step[:-2], dynamics.driven_step[-2:], known)
             else:
                 path = orbit(start, dynamics.operator, len(known))
             # A window is most accurate at its centre; the first and the last also supply the stretch's ends.
@@ -204,31 +205,80 @@ def _fit_closed(embedding: Embedding, svd: HankelSVD, rank: int, reason: str) ->
     filters = _filters(svd, max(rank, 1))
     coordinates = svd.hankel.times(filters)
     notes = [*rank_notes(rank, reason), "Every coordinate is linear, and the forcing is zero."]
+    operator = fit_step(embedding, coordinates, bounded=True)
     return HavokDynamics(
-        fit_step(embedding, coordinates, bounded=True),
+        operator,
         **delay_fields(embedding, filters, coordinates, notes),
         forcing_filter=np.zeros(len(filters)),
-        gains=np.zeros((2, filters.shape[1])),
+        driven_step=np.pad(operator, ((0, 2), (0, 0))),
         singular_values=svd.singular_values[: filters.shape[1]],
     )
 
 
 def _fit_forced(embedding: Embedding, svd: HankelSVD, rank: int, reason: str) -> HavokDynamics:
-    """Regress the step itself, on the forcing at both its ends: differences lose accuracy on coarse steps."""
-    filters, linear = _filters(svd, rank), rank - 1
+    filters = _filters(svd, rank)
     series = svd.hankel.times(filters)
     before, after = (series[rows] for rows in embedding.followed_rows())
     across = before.conj().T @ after
     gram = np.block([[before.conj().T @ before, across], [across.conj().T, after.conj().T @ after]])
-    inputs, outputs = [*range(rank), -1], list(range(rank, rank + linear))
-    moments = gram[np.ix_(inputs, outputs)]
-    solution = np.linalg.lstsq(gram[np.ix_(inputs, inputs)], moments, rcond=1e-13)[0]
-    misfit = gram[np.ix_(outputs, outputs)] - moments.conj().T @ solution
+    midpoint, direct = (_bounded(fit(gram), gram, len(before)) for fit in (_midpoint_step, _direct_step))
+    longest = max(embedding.hankel.stretches(), key=lambda rows: rows.stop - rows.start)
+    driven = min(midpoint, direct, key=lambda step: _replay_error(step, series[longest][:TRIAL_WINDOWS]))
+    linear = rank - 1
     notes = [*rank_notes(rank, reason), "The last coordinate is the forcing, which a forecast sets to zero."]
     return HavokDynamics(
-        without_chance_growth(solution[:linear], misfit, gram[:linear, :linear], len(before)),
+        midpoint[:linear],
         **delay_fields(embedding, filters[:, :linear], series[:, :linear], notes),
         forcing_filter=filters[:, linear],
-        gains=solution[linear:],
+        driven_step=driven,
         singular_values=svd.singular_values[:rank],
     )
+
+
+# A step is a matrix S with v[n + 1] = [v[n], u[n], u[n + 1]] @ S. Each is fitted from the Gram matrix of
+# the rows [v[n], u[n], v[n + 1], u[n + 1]].
+
+
+def _midpoint_step(gram: np.ndarray) -> np.ndarray:
+    """Regress changes on midpoints. Neither noise nor the truncation adds false damping to this step."""
+    rank = len(gram) // 2
+    now, later = np.eye(2 * rank, rank), np.eye(2 * rank, rank, -rank)
+    sums, changes = now + later, (later - now)[:, :-1]
+    # The forcing only gets what is left: in a joint fit its likeness to v can make the step unstable.
+    half = _regress(gram, sums[:, :-1], changes)
+    gain = _regress(gram, sums[:, -1:], changes - sums[:, :-1] @ half)
+    identity = np.eye(rank - 1)
+    return np.vstack([identity + half, gain, gain]) @ np.linalg.pinv(identity - half)
+
+
+def _direct_step(gram: np.ndarray) -> np.ndarray:
+    """The least one-step error. Its damping makes a replay forget old errors, but noise exaggerates it."""
+    return _regress(gram, *_step_columns(len(gram) // 2))
+
+
+def _bounded(step: np.ndarray, gram: np.ndarray, pairs: int) -> np.ndarray:
+    linear = step.shape[1]
+    inputs, outputs = _step_columns(linear + 1)
+    errors = outputs - inputs @ step
+    misfit = errors.conj().T @ gram @ errors
+    return np.vstack(
+        [without_chance_growth(step[:linear], misfit, gram[:linear, :linear], pairs), step[linear:]]
+    )
+
+
+def _replay_error(step: np.ndarray, series: np.ndarray) -> tuple[float, float]:
+    """The growth per step, which a short trial could miss, and then the error in the leading coordinate."""
+    growth = np.abs(np.linalg.eigvals(step[:-2])).max() - 1
+    if growth > 1e-9:
+        return float(growth), np.inf
+    path = forced_run(series[0, :-1], step[:-2], step[-2:], series[:, -1])
+    return 0.0, float(np.linalg.norm(path[:, 0] - series[:, 0]))
+
+
+def _step_columns(rank: int) -> tuple[np.ndarray, np.ndarray]:
+    columns = np.eye(2 * rank)
+    return columns[:, [*range(rank), -1]], columns[:, rank:-1]
+
+
+def _regress(gram: np.ndarray, inputs: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+    return np.linalg.lstsq(inputs.T @ gram @ inputs, inputs.T @ gram @ outputs, rcond=1e-13)[0]
