@@ -23,7 +23,7 @@ datasets:
     heldout: {shares: [0.85], outage_period: 150}
   rossler:
     protocol: {keep: 5400}
-    thinning: {stride: 4, length: 1200}
+    thinning: {stride: 2, length: 2000}
     heldout: {shares: [0.85], outage_period: 150}
   noaa:
     heldout: {shares: [0.7, 0.5]}

@@ -11,8 +11,10 @@ ROOT = Path(__file__).resolve().parents[1]
 # What a module loads by name or reads from disk, which its import statements do not show.
 HIDDEN_SOURCES = {
     "__init__.py": ["methods/**/*.py", "reconstruction/**/*.py"],
+    "io/formats.py": ["io/**/*.py"],
+    "io/models.py": ["methods/**/*.py"],
+    "methods/learned/method.py": ["methods/learned/*.py"],
     "methods/__init__.py": ["methods/**/*.py"],
-    "reconstruction/api.py": ["reconstruction/**/*.py"],
     "study/report.py": ["study/templates/*"],
 }
 

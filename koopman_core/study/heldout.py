@@ -20,10 +20,13 @@ COLUMNS = ["dataset", "source", "reading", "method", "kernel", "bandwidth", "sha
 COLUMNS += ["kept", "hidden", "error", "coverage", "note"]
 
 
-def heldout_table(record: StudyRecord, hiding: Hiding, sigma: float, seeds: Sequence[int]) -> pd.DataFrame:
+def heldout_table(
+    record: StudyRecord, hiding: Hiding, sigma: float, centers: int, seeds: Sequence[int]
+) -> pd.DataFrame:
     """A row for each share, mask and method. Error is ‖F − A‖ / ‖A − Ā‖ over the hidden snapshots."""
     methods: list[tuple[dict[str, Any], dict[str, Any]]] = [
-        ({"method": "kedmd"} | choice.labels, choice.settings | RAW) for choice in kernel_choices(sigma)
+        ({"method": "kedmd"} | choice.labels, choice.settings | RAW | {"centers": centers})
+        for choice in kernel_choices(sigma)
     ]
     methods += [({"method": name}, {}) for name in ("auto", "mean", *INTERPOLANTS)]
     rows = []

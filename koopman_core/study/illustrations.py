@@ -67,7 +67,7 @@ class Subject:
         )
         figure = curves.values_and_errors(shown.isel(entry=entries), position, axis_label(self.record.data))
         caption = f"Values of snapshot {self.number}{which}, and their element-wise error (EWE)."
-        return number, "values", figure, f"{caption} The EWE is clipped to its axis."
+        return number, "values", figure, f"{caption} The EWE is clipped to the range 1e-12 to 1e4."
 
 
 def illustrate(
@@ -163,7 +163,8 @@ def _three_components(subject: Subject) -> Iterator[Illustration]:
     start = (subject.number - 1) * size
     entries = np.arange(-start % 3, size - 2, 3)[:, None] + np.arange(3)
     figure = orbits.snapshot_orbits(data.values, subject.shown, entries, PLANES[subject.record.name])
-    caption = f"Column {subject.number} of the reshaped matrix is a piece of the orbit. {ESTIMATES}"
+    caption = f"Column {subject.number} of the reshaped matrix is a piece of the orbit. "
+    caption += f"A panel is empty where the estimate has collapsed to the origin. {ESTIMATES}"
     yield first + 2, "snapshot", figure, caption
     times = data["time"][(start + entries[:, 0]) // 3]
     yield subject.values(first + 3, times, entries[:, 0], " in its x entries")

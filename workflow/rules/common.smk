@@ -20,7 +20,7 @@ except KoopmanError as error:
 
 DATASETS = SETTINGS.chosen
 LEARNED = "results/sections/topic-learned.json"
-ENVIRONMENT = "koopman-core"  # the name in environment.yml
+ENVIRONMENT = "../../environment.yml"
 
 put_interpreter_on_path()
 

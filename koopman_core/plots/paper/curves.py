@@ -8,6 +8,13 @@ from koopman_core.plots.paper.labels import axis_label, bandwidth_label
 from koopman_core.plots.style import KERNEL_COLORS, new_figure
 
 EWE_RANGE = (1e-12, 1e4)
+# The Gaussian's lines are broken, so that the Laplacian's show through where both agree.
+LINES = {
+    ("laplacian", "replay"): {"linewidth": 1.6},
+    ("gaussian", "replay"): {"linewidth": 1.6, "dashes": (3, 2.5)},
+    ("laplacian", "mode"): {"linewidth": 0.7},
+    ("gaussian", "mode"): {"linewidth": 1.1, "dashes": (1, 2)},
+}
 
 
 def values_and_errors(shown: xr.Dataset, position: xr.DataArray, quantity: str) -> Figure:
@@ -22,9 +29,7 @@ def values_and_errors(shown: xr.Dataset, position: xr.DataArray, quantity: str) 
             for reading, name in [("replay", "replay"), ("mode", "scaled mode")]:
                 fit = shown.isel(fit=index).sel(reading=reading)
                 kernel = fit["kernel"].item()
-                style = {"color": KERNEL_COLORS[kernel], "linestyle": "-" if reading == "replay" else ":"}
-                # The blue line is the wider, so that it shows where both kernels agree.
-                style["linewidth"] = 1.8 if kernel == "laplacian" else 1.0
+                style = {"color": KERNEL_COLORS[kernel], **LINES[kernel, reading]}
                 estimate = fit["estimate"].clip(given.min() - 9 * margin, given.max() + 9 * margin)
                 values.plot(position, estimate, label=f"{kernel.capitalize()}, {name}", **style)
                 errors.semilogy(position, fit["ewe"].clip(*EWE_RANGE), **style)

@@ -9,6 +9,13 @@ from koopman_core.study.tables import write_table
 
 
 def run(
-    rows: Path, data: Path, *, hiding: Hiding, thinning: Thinning, sigma: float, seeds: list[int]
+    rows: Path,
+    data: Path,
+    *,
+    hiding: Hiding,
+    thinning: Thinning,
+    sigma: float,
+    centers: int,
+    seeds: list[int],
 ) -> None:
-    write_table(heldout_table(StudyRecord.open(data).thinned(thinning), hiding, sigma, seeds), rows)
+    write_table(heldout_table(StudyRecord.open(data).thinned(thinning), hiding, sigma, centers, seeds), rows)

@@ -10,4 +10,4 @@ from koopman_core.study.sections import write_section
 
 def run(index: Path, *data: Path, name: str, quick: bool) -> None:
     topic = import_module(f"koopman_core.study.topics.{name}")
-    write_section(topic.run(quick, *map(xr.load_dataset, data)), index)
+    write_section(topic.run(quick, *map(xr.load_dataarray, data)), index)
