@@ -6,9 +6,9 @@ from math import comb
 import numpy as np
 
 from koopman_core.numerics.kernels import median_bandwidth
-from koopman_core.reconstruction.flow.kernel_map import Examples, Regression
-from koopman_core.reconstruction.flow.record import Record, evenly, histories
-from koopman_core.reconstruction.flow.settings import MapForm
+from koopman_core.reconstruction.flow.record import Record, evenly
+from koopman_core.reconstruction.flow.regression import Examples, Pairs, Regression
+from koopman_core.reconstruction.flow.settings import LEAST_ERROR, MapForm
 
 FEWEST_EXAMPLES = 40
 MOVED = 0.5
@@ -16,6 +16,11 @@ MOVED = 0.5
 
 def rms(values: np.ndarray) -> np.ndarray:
     return np.sqrt(np.mean(values**2, axis=0))
+
+
+def typical(residuals: np.ndarray) -> np.ndarray:
+    """A standard deviation that ignores the few large residuals at rare states."""
+    return np.maximum(1.5 * np.median(abs(residuals), axis=0), LEAST_ERROR)
 
 
 def pace(record: Record, metric: np.ndarray) -> int:
@@ -40,12 +45,18 @@ def noise_ceiling(record: Record) -> np.ndarray:
 
 
 def roughness(record: Record, steps: int) -> np.ndarray:
-    """(coordinate,) a generous size for the clean signal's third difference, read at a lag above the noise."""
+    """(coordinate,) a generous size for the clean third difference, read at a lag above the noise."""
     lag = max(steps // 3, 1)
     differences = record.differences(3, lag)
     if len(differences) < FEWEST_EXAMPLES:
         return np.full(record.values.shape[1], 10.0)
     return np.maximum(3 * rms(differences) / lag**3, 1e-6)
+
+
+def held_out_blocks(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Three quarters of the rows to train on and a quarter to test, in blocks, since neighbours are alike."""
+    held_out = np.arange(len(rows)) * 20 // len(rows) % 4 == 1
+    return rows[~held_out], rows[held_out]
 
 
 def looks_deterministic(record: Record, form: MapForm) -> bool:
@@ -54,11 +65,20 @@ def looks_deterministic(record: Record, form: MapForm) -> bool:
     rows = record.complete_rows(form.lags)
     if len(rows) < FEWEST_EXAMPLES:
         return False
-    held_out = np.arange(len(rows)) * 20 // len(rows) % 4 == 1
-    examples, tested = Examples(form, record, rows[~held_out]), evenly(rows[held_out], 200)
-    history, following = histories(record.values, tested, form.lags), record.values[tested]
+    training, tested = held_out_blocks(rows)
+    examples = Examples.of_changes(form, record, training)
+    held_out = Pairs.of_changes(form, record, evenly(tested, 200))
     form = replace(form, bandwidth=2 * median_bandwidth(form.kernel, examples.centers))
     regression = Regression(form, examples)
-    misses = (regression.best_on(history, following)[1], following - regression.at(3.0)(history))
+    misses = (
+        regression.best_on(held_out, form.metric)[1],
+        held_out.outputs - regression.at(3.0).outputs(held_out.inputs),
+    )
     curved, linear = (np.median(np.linalg.norm(miss * form.metric, axis=1)) for miss in misses)
     return bool(curved < 0.75 * linear and curved < 0.3 * np.linalg.norm(form.metric))
+
+
+def gap_length(record: Record) -> int:
+    """The length of the gap in which the median missing row lies."""
+    starts, stops = record.stretches(~record.seen)
+    return int(np.median(np.repeat(stops - starts, stops - starts))) if len(starts) else 1

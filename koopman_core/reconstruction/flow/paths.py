@@ -1,21 +1,26 @@
 """Find the path through each gap: run the map forward, bend it to the far end, and retry where it missed."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.interpolate import PchipInterpolator
 
-from koopman_core.reconstruction.flow.kernel_map import KernelMap, fit_map
+from koopman_core.reconstruction.flow.kernel_map import KernelMap
 from koopman_core.reconstruction.flow.pieces import Pieces
-from koopman_core.reconstruction.flow.record import Record, histories
+from koopman_core.reconstruction.flow.record import Record
+from koopman_core.reconstruction.flow.regression import fit_map
 from koopman_core.reconstruction.flow.settings import FlowSettings
 from koopman_core.reconstruction.flow.smoother import Smoother
+from koopman_core.reconstruction.flow.starts import Starts
 
-BAND_ENTRIES = 4_000_000
+BATCH_ENTRIES = 6_000_000
 NEAR_MISS = 0.25
 RETRIED_ROWS = 12_000
-NOISY = 1e-3
+ITERATIONS = 10
+PROPOSALS = 6
+MEMBERS = 24
+JOSTLE = 3.0
 
 
 def interpolated(record: Record) -> np.ndarray:
@@ -31,7 +36,8 @@ def interpolated(record: Record) -> np.ndarray:
 def bounds_of(record: Record) -> np.ndarray:
     """(2, coordinate) limits for any path: the observed range, widened by half at each end."""
     low, high = record.values[record.seen].min(axis=0), record.values[record.seen].max(axis=0)
-    return np.array([low - (high - low) / 2, high + (high - low) / 2])
+    room = np.maximum((high - low) / 2, 1e-3)
+    return np.array([low - room, high + room])
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,18 +55,26 @@ class PathFinder:
     def bounds(self) -> np.ndarray:
         return bounds_of(self.record)
 
+    @cached_property
+    def bridged(self) -> Record:
+        """The best guess at the record, outside its outages."""
+        return Record(self.guess, self.record.run).without(self.outage)
+
+    @cached_property
+    def starts(self) -> Starts:
+        return Starts(self.settings, self.flow, self.bridged, self.bounds)
+
     def refitted(self) -> "PathFinder":
         """Noise in its inputs biases a regression, so fit again to the record as the map smooths it."""
         finder = self
-        breaks = np.r_[0, (np.diff(self.outage) | (np.diff(self.record.run) != 0)).cumsum()]
-        stretches = Record(self.record.values, breaks)
+        stretches = self.record.cut_around(self.outage)
         for _ in range(self.settings.refits):
             guess = finder.guess.copy()
             for smoother in finder._smoothers(stretches, ~self.outage):
                 pieces = smoother.pieces
                 path, _ = smoother.solve(finder.guess[pieces.rows], 2)
                 guess[pieces.rows[pieces.owned]] = path[pieces.owned]
-            flow = fit_map(self.flow.form, Record(guess, self.record.run).without(self.outage))
+            flow = fit_map(self.flow.form, replace(finder, guess=guess).bridged)
             finder = replace(finder, flow=flow or finder.flow, guess=guess)
         return finder
 
@@ -69,85 +83,78 @@ class PathFinder:
         filled, std = self.guess.copy(), np.ones_like(self.guess)
         for smoother in self._smoothers(self.record, wanted):
             pieces = smoother.pieces
-            start = self._run_forward(pieces, jostled=False)
-            missed = self._missed(smoother, start)
-            path, costs = smoother.solve(start, 10)
-            spread, doubted = np.zeros_like(path), missed[pieces.piece]
-            mean = path.copy()
-            count = min(tries, max(RETRIED_ROWS * len(pieces.rows) // (1 + doubted.sum()) // wanted.sum(), 3))
-            if missed.any() and count:
-                found = self._retry(smoother.take(missed), path[doubted], costs[missed], count)
-                path[doubted], mean[doubted], spread[doubted] = found
+            start, misses = self.starts.forward(pieces, self.guess[pieces.rows])
+            astray = (misses > NEAR_MISS) | (
+                pieces.total((start == self.bounds[:, None]).any(axis=(0, 2))) > 0
+            )
+            path, costs = smoother.solve(start, ITERATIONS)
+            shift, spread = np.zeros_like(path), np.zeros_like(path)
+            if astray.any():
+                rows = astray[pieces.piece]
+                affordable = RETRIED_ROWS * pieces.owned.sum() // (rows.sum() * wanted.sum())
+                count = min(tries, max(affordable, 2))
+                found = self._retry(smoother.take(astray), path[rows], costs[astray], count)
+                path[rows], shift[rows], spread[rows] = found
             careful = smoother.doubting_novel_states(path)
-            polished, costs = careful.solve(path, 2)
-            rows = pieces.rows[pieces.owned]
-            filled[rows] = (mean + polished - path).clip(*self.bounds)[pieces.owned]
+            path, costs = careful.solve(path, 2)
             if with_std:
                 surprise = np.sqrt(self._surprise(pieces, costs))[pieces.piece, None]
-                std[rows] = np.hypot(careful.std(polished) * surprise, spread)[pieces.owned]
+                spread = np.hypot(careful.std(path) * surprise, spread)
+            path += shift
+            self._widen_open_ends(pieces, path, spread)
+            rows = pieces.rows[pieces.owned]
+            filled[rows], std[rows] = path[pieces.owned].clip(*self.bounds), spread[pieces.owned]
         return filled, std
 
     def _smoothers(self, record: Record, wanted: np.ndarray) -> list[Smoother]:
         form, errors = self.flow.form, self.settings.errors
-        noisy = errors.noise.max() > NOISY
-        margin = form.reach + (max(4 * form.stride, 4 * self.settings.short_gap, 4) if noisy else 3)
-        rows = max(BAND_ENTRIES // (record.values.shape[1] ** 2 * (form.reach + 4)), 1)
+        margin = form.reach + (max(4 * form.stride, 2 * self.settings.pace) if errors.noisy else 3)
+        entries = record.values.shape[1] ** 2 * (form.reach + 4 + (form.delays + 1) ** 2)
         return [
             Smoother(self.flow, errors, pieces, self.bounds, np.ones(len(pieces.rows)))
-            for pieces in Pieces.around(record, wanted, margin).batches(rows)
+            for pieces in Pieces.around(record, wanted, margin).batches(1 + BATCH_ENTRIES // entries)
         ]
-
-    def _run_forward(self, pieces: Pieces, *, jostled: bool) -> np.ndarray:
-        """All pieces at once, a stride at a time, lifting the state again at each."""
-        form, errors = self.flow.form, self.settings.errors
-        path = self.guess[pieces.rows]
-        lost = np.flatnonzero(self.outage[pieces.rows] & (pieces.position >= form.reach))
-        turn = pieces.position[lost] // form.stride
-        order = np.argsort(turn, kind="stable")
-        rng = np.random.default_rng(form.seed)
-        if jostled:
-            path += (
-                2
-                * (errors.noise + errors.model)
-                * rng.standard_normal((len(pieces), path.shape[1]))[pieces.piece]
-            )
-        for rows in np.split(lost[order], np.flatnonzero(np.diff(turn[order])) + 1):
-            following = self.flow(histories(path, rows, form.lags))
-            if jostled:
-                following += (
-                    3 * errors.model * rng.standard_normal((len(pieces), path.shape[1]))[pieces.piece[rows]]
-                )
-            path[rows] = following.clip(*self.bounds)
-        return path
-
-    def _missed(self, smoother: Smoother, start: np.ndarray) -> np.ndarray:
-        """(piece,) flags where a forward run ends far from the data, or has no data to end at."""
-        pieces = smoother.pieces
-        after_outage = np.roll(self.outage[pieces.rows], self.flow.form.stride) & pieces.seen
-        rows = np.flatnonzero(after_outage & (pieces.position >= self.flow.form.reach))
-        misses = (
-            self.flow(histories(start, rows, self.flow.form.lags)) - start[rows]
-        ) * self.flow.form.metric
-        far = pieces.piece[rows[np.linalg.norm(misses, axis=1) > NEAR_MISS]]
-        open_ended = self.outage[pieces.stops - 1] & (pieces.cores[:, 1] == pieces.stops)
-        return np.isin(np.arange(len(pieces)), far) | open_ended
 
     def _retry(
         self, smoother: Smoother, first: np.ndarray, first_costs: np.ndarray, count: int
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """From further starts: the best path, and the mean and spread of all those that fit about as well."""
-        pieces = smoother.pieces
-        copies = pieces.take(np.tile(np.arange(len(pieces)), count))
-        starts = self._run_forward(copies, jostled=True).reshape(count, *first.shape)
-        solved = [(first, first_costs), *(smoother.solve(start, 10) for start in starts)]
+        """Solve from the `count` most promising of many further starts.
+
+        Returns the best path, the offset from it of the mean of all that fit about as well, and their spread.
+        """
+        pieces, rows = smoother.pieces, np.arange(len(first))
+        solved = [(first, first_costs)]
+        jostled = partial(self.starts.forward, jostle=JOSTLE)
+        for propose, share in ((self.starts.analogues, count - count // 2), (jostled, count // 2)):
+            if share:
+                copies = pieces.repeated(PROPOSALS * share)
+                paths, misses = propose(copies, self.guess[copies.rows])
+                paths = paths.reshape(-1, *first.shape)
+                for chosen in misses.reshape(len(paths), -1).argsort(axis=0)[:share]:
+                    solved.append(smoother.solve(paths[chosen[pieces.piece], rows], ITERATIONS))
         paths, costs = (np.array(part) for part in zip(*solved, strict=True))
         # Where even the best path fits badly, its lead over the others means little.
         sharpness = 20 / (1 + np.log(self._surprise(pieces, costs.min(axis=0))))
         weights = ((1 + costs.min(axis=0)) / (1 + costs)) ** sharpness
         weights = (weights / weights.sum(axis=0))[:, pieces.piece, None]
         mean = (weights * paths).sum(axis=0)
-        best = paths[costs.argmin(axis=0)[pieces.piece], np.arange(len(first))]
-        return best, mean, np.sqrt((weights * (paths - mean) ** 2).sum(axis=0))
+        best = paths[costs.argmin(axis=0)[pieces.piece], rows]
+        return best, mean - best, np.sqrt((weights * (paths - mean) ** 2).sum(axis=0))
+
+    def _widen_open_ends(self, pieces: Pieces, path: np.ndarray, spread: np.ndarray) -> None:
+        """With no far end to meet, an ensemble takes over once its members part, and relaxes to the mean."""
+        open_ended = self.outage[pieces.stops - 1] & (pieces.cores[:, 1] == pieces.stops)
+        if not open_ended.any():
+            return
+        ends, rows = pieces.take(open_ended), np.flatnonzero(open_ended[pieces.piece])
+        members, _ = self.starts.forward(ends.repeated(MEMBERS), np.tile(path[rows], (MEMBERS, 1)), JOSTLE)
+        members = members.reshape(MEMBERS, len(rows), -1)
+        last_seen = np.zeros(len(ends), int)
+        np.maximum.at(last_seen, ends.piece, ends.position * ends.seen)
+        beyond = ends.position > last_seen[ends.piece]
+        rows, mean, scatter = rows[beyond], members.mean(axis=0)[beyond], members.std(axis=0)[beyond]
+        path[rows] += (mean - path[rows]) * scatter**2 / (scatter**2 + NEAR_MISS**2 / 4)
+        spread[rows] = np.maximum(spread[rows], scatter)
 
     def _surprise(self, pieces: Pieces, costs: np.ndarray) -> np.ndarray:
         """(piece,) cost for each observed value, which is about one if the stated errors are right."""

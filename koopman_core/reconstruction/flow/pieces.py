@@ -32,18 +32,20 @@ class Pieces:
                 cores.append([start, stop])
         limits = np.array(cores, int).reshape(-1, 2)
         starts, stops = limits.T
-        return cls(
-            record,
-            np.maximum(starts - margin, first[starts]),
-            np.minimum(stops + margin, after[starts]),
-            limits,
-        )
+        # Context that begins or ends inside another gap would only add rows that nothing determines.
+        seen = np.r_[-1, np.flatnonzero(record.seen), len(wanted)]
+        low, high = np.maximum(starts - margin, first[starts]), np.minimum(stops + margin, after[starts])
+        low, high = seen[np.searchsorted(seen, low)], seen[np.searchsorted(seen, high) - 1] + 1
+        return cls(record, np.minimum(low, starts), np.maximum(high, stops), limits)
 
     def __len__(self) -> int:
         return len(self.starts)
 
     def take(self, which: np.ndarray) -> "Pieces":
         return Pieces(self.record, self.starts[which], self.stops[which], self.cores[which])
+
+    def repeated(self, times: int) -> "Pieces":
+        return self.take(np.tile(np.arange(len(self)), times))
 
     def batches(self, rows: int) -> list["Pieces"]:
         """Groups of about this many rows, which bound the memory."""

@@ -38,6 +38,9 @@ class Record:
     def complete_rows(self, lags: np.ndarray) -> np.ndarray:
         """The observed rows whose rows at all `lags` before are observed too, in the same run."""
         rows = np.flatnonzero(self.seen & (np.arange(len(self.run)) - self.run_limits[0] >= lags.max()))
+        if len(lags) > 1 and (np.diff(lags) == 1).all() and lags[0] == 1:
+            missing = np.cumsum(~self.seen)
+            return rows[self.seen[rows - lags[-1]] & (missing[rows] == missing[rows - lags[-1]])]
         for lag in lags:
             rows = rows[self.seen[rows - lag]]
         return rows
@@ -48,8 +51,15 @@ class Record:
         rows = evenly(self.complete_rows(lags), count)
         return np.diff(self.values[rows[:, None] - lags], order, axis=1)[:, 0]
 
+    def coordinates(self, flags: np.ndarray) -> "Record":
+        return replace(self, values=self.values[:, flags])
+
     def without(self, hidden: np.ndarray) -> "Record":
         return replace(self, values=np.where(hidden[:, None], np.nan, self.values))
+
+    def cut_around(self, flags: np.ndarray) -> "Record":
+        """With a new run at each change of the flags."""
+        return replace(self, run=np.r_[0, (np.diff(flags) | (np.diff(self.run) != 0)).cumsum()])
 
     def reversed(self) -> "Record":
         return Record(self.values[::-1], self.run[::-1])

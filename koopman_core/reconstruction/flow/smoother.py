@@ -22,6 +22,16 @@ LEAST_DAMPING = 1e-13
 SAMPLES = 48
 
 
+def _factor(band: np.ndarray) -> np.ndarray:
+    """Lower banded Cholesky. Rounding can make the matrix indefinite, which a heavier diagonal mends."""
+    for boost in (1e-10, 1e-7, 1e-4, 1e-1):
+        try:
+            return cholesky_banded(band, lower=True, check_finite=False)
+        except np.linalg.LinAlgError:
+            band[0] *= 1 + boost
+    return cholesky_banded(band, lower=True, check_finite=False)
+
+
 @dataclass(frozen=True, eq=False)
 class Smoother:
     flow: KernelMap
@@ -99,7 +109,7 @@ class Smoother:
 
         # The constant keeps a row that nothing determines within the spread of the record.
         band[:, :, 0] = band[:, :, 0] * (1 + damping[pieces.piece, None]) + 0.1
-        return cholesky_banded(band.reshape(count * size, -1).T, lower=True, check_finite=False), gradient
+        return _factor(band.reshape(count * size, -1).T), gradient
 
     def solve(self, start: np.ndarray, iterations: int) -> tuple[np.ndarray, np.ndarray]:
         """The improved path and each piece's cost. Pieces take their own steps, and leave when settled."""

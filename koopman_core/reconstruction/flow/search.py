@@ -1,0 +1,150 @@
+"""A greedy search over forms of map, judged by hiding windows as long as the real gaps and filling them."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from koopman_core.reconstruction.flow import diagnosis
+from koopman_core.reconstruction.flow.diagnosis import rms
+from koopman_core.reconstruction.flow.kernel_map import KernelMap
+from koopman_core.reconstruction.flow.paths import PathFinder, interpolated
+from koopman_core.reconstruction.flow.record import Record, evenly, histories, joined_ranges
+from koopman_core.reconstruction.flow.regression import Examples, Pairs, Regression, tuned
+from koopman_core.reconstruction.flow.settings import LEAST_ERROR, NOISY, Errors, FlowSettings, MapForm
+
+WIDEST_HISTORY = 40
+WIDEST_BAND = 160
+WINDOW_PACES = 30
+HIDDEN_ROWS = 1000
+GOOD_ENOUGH = 1e-8
+ROUGH = 1e-4  # a rougher kernel never does better than about this
+
+
+def _windows(record: Record, longest: int) -> np.ndarray:
+    """(time,) flags of observed windows, as long as the real gaps where the observed stretches allow."""
+    starts, stops = record.stretches(record.seen)
+    lengths = stops - starts
+    usual = int(np.median(np.repeat(lengths, lengths)))
+    length = max(min(diagnosis.gap_length(record), longest, usual // 2, lengths.sum() // 10), 1)
+    slots = lengths // min(max(2 * length, length + 20), usual)
+    stretch = np.repeat(np.arange(len(starts)), slots)
+    place = (joined_ranges(0 * slots, slots) + 0.5) / slots[stretch]
+    firsts = (starts[stretch] + place * lengths[stretch] - length / 2).astype(int)
+    count = min(max(HIDDEN_ROWS // length, 4), lengths.sum() // (5 * length), 60)
+    firsts = evenly(firsts, max(count, 1))
+    hidden = np.zeros(len(record.run), bool)
+    hidden[joined_ranges(firsts, firsts + length)] = True
+    return hidden
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    settings: FlowSettings
+    flow: KernelMap
+    error: float
+
+
+class Search:
+    """Bandwidth and ridge by the error of one application in the windows; the rest by that of their fill."""
+
+    def __init__(
+        self, record: Record, pace: int, weights: np.ndarray, bandwidth: float | None, fewest: int
+    ) -> None:
+        self.pace, self.weights, self.bandwidth, self.fewest = pace, weights, bandwidth, fewest
+        self.record, self.hidden = record, _windows(record, WINDOW_PACES * pace)
+        self.training = record.without(self.hidden)
+        self.guess = interpolated(self.training)
+        self.noise, self.roughness = diagnosis.noise_ceiling(record), diagnosis.roughness(record, pace)
+        self.width = 2.0  # the last good bandwidth over the median rule's, where the next search starts
+        self.tried: set[tuple] = set()
+        self.best: Candidate | None = None
+
+    def run(self, forms: list[MapForm], *, free_kernel: bool, free_delays: bool) -> FlowSettings | None:
+        size = len(self.weights)
+        strides = sorted({max(round(share * self.pace), 1) for share in (0.1, 0.3, 0.6)})
+        middle = strides[len(strides) // 2]
+        counts = [n for n in (1, 2, 3, 4, 6, 8, 12) if n == 1 or n * size <= WIDEST_HISTORY]
+        for form in forms:
+            self.consider(replace(form, stride=middle, delays=-(-3 // size) if free_delays else form.delays))
+        if self.best is None:
+            self.consider(forms[0])
+        if self.best is None:
+            return None
+        if free_delays:
+            self.walk("delays", counts)
+        self.walk("stride", sorted({*strides, 1, self.pace}))
+        if free_delays:
+            self.walk("delays", counts)
+        for centers in (250, 500):
+            if not self.consider(replace(self.best.flow.form, centers=centers, examples=8 * centers)):
+                break
+        if free_kernel and self.best.error > ROUGH:
+            self.consider(replace(self.best.flow.form, kernel="matern"))
+        self.weigh_noise()
+        return self.best.settings
+
+    def walk(self, name: str, options: list[int]) -> None:
+        """Try the neighbouring options of one setting, in each direction for as long as that helps."""
+        assert self.best
+        form = self.best.flow.form
+        now = getattr(form, name)
+        for way in ([n for n in options if n > now], [n for n in options[::-1] if n < now]):
+            for option in way:
+                if not self.consider(replace(form, **{name: option})):
+                    break
+            if getattr(self.best.flow.form, name) != now:
+                return
+
+    def consider(self, form: MapForm) -> bool:
+        """Whether this form, at its best bandwidth and ridge, is the best so far."""
+        key = (form.kernel, form.stride, form.delays, form.centers, form.metric.tobytes())
+        if key in self.tried:
+            return False
+        self.tried.add(key)
+        rows = self.training.complete_rows(form.lags)
+        tested = self.record.complete_rows(form.lags)
+        tested = evenly(np.setdiff1d(tested, rows), 600)
+        too_wide = form.stride > 1 and form.reach * len(self.weights) > WIDEST_BAND
+        if too_wide or len(rows) < self.fewest or not len(tested):
+            return False
+        if self.best and self.best.error < GOOD_ENOUGH:
+            return False
+        flow, residuals = self._tuned(form, rows, tested)
+        miss = diagnosis.typical(residuals)
+        slopes = flow.jacobians(histories(self.record.values, tested[:100], form.lags))
+        gain = np.sqrt(1 + np.median(np.sum(slopes**2, axis=2), axis=0))
+        noise = np.maximum(np.minimum(self.noise, miss / np.minimum(gain, 2)), LEAST_ERROR)
+        errors = Errors(miss * (0.3 if noise.max() > NOISY else 1), noise, self.roughness)
+        return self.score(FlowSettings(flow.form, errors, self.pace), flow)
+
+    def _tuned(self, form: MapForm, rows: np.ndarray, tested: np.ndarray) -> tuple[KernelMap, np.ndarray]:
+        examples = Examples.of_changes(form, self.training, rows)
+        held_out = Pairs.of_changes(form, self.record, tested)
+        if self.bandwidth:
+            return Regression(replace(form, bandwidth=self.bandwidth), examples).best_on(
+                held_out, form.metric
+            )
+        flow, residuals, self.width = tuned(form, examples, held_out, form.metric, self.width)
+        return flow, residuals
+
+    def weigh_noise(self) -> None:
+        """Under noise, smooth and refit, and trust the map more for as long as that helps."""
+        assert self.best
+        settings, flow = self.best.settings, self.best.flow
+        if not settings.errors.noisy:
+            return
+        for share in (1, 0.3, 0.1):
+            errors = replace(settings.errors, model=share * settings.errors.model)
+            if not self.score(replace(settings, errors=errors, refits=3), flow, 1.0) and share < 1:
+                break
+
+    def score(self, settings: FlowSettings, flow: KernelMap, gain: float = 0.95) -> bool:
+        finder = PathFinder(settings, flow, self.training, self.guess).refitted()
+        filled, _ = finder.fill(self.hidden, tries=1, with_std=False)
+        misses = (filled - self.record.values)[self.hidden] * self.weights
+        # A mean of roots, so that one window on the wrong branch does not decide alone.
+        error = float(np.mean(np.sqrt(rms(misses.T))) ** 2)
+        if self.best and not error < gain * self.best.error:
+            return False
+        self.best = Candidate(settings, flow, error)
+        return True
