@@ -19,7 +19,7 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
 def read_tables(paths: Sequence[Path]) -> pd.DataFrame:
     """The rows of all `paths`. Labels stay text, so that a bandwidth rule of 1 is not a number."""
     text = dict.fromkeys([*LABELS, "note"], str)
-    options = {"dtype": text, "keep_default_na": False, "na_values": [""], "float_precision": "round_trip"}
+    options = {"dtype": text, "keep_default_na": False, "na_values": [""]}
     return pd.concat([pd.read_csv(path, **options) for path in paths], ignore_index=True)
 
 
