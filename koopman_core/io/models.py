@@ -1,4 +1,4 @@
-"""Model files: versioned NetCDF that holds numbers and text, never code. docs/model-files.md has the format."""
+"""Model files: versioned NetCDF that holds numbers and text, never code (see docs/model-files.md)."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -64,6 +64,7 @@ def save_model(model: Model, path: str | Path) -> None:
         "dynamics": model.dynamics.to_arrays(),
         "states": _fields(_ends(model.states, model.dynamics.memory)),
         "residuals": _residuals(model),
+        "notes": {"remarks": model.remarks},
         "clock": asdict(model.frame.clock),
         "layout": _layout_values(model.frame.layout),
     }
@@ -77,7 +78,7 @@ def save_model(model: Model, path: str | Path) -> None:
 
 
 def load_model(path: str | Path) -> Model:
-    """Read a model that `save_model` wrote. A very wide one reads its basis from the file when it predicts."""
+    """Read a model that `save_model` wrote. A very wide one keeps reading its basis from the file."""
     path = Path(path)
     if not path.is_file():
         raise KoopmanError(f"{path}: there is no such file")
@@ -87,9 +88,9 @@ def load_model(path: str | Path) -> Model:
         states = States(**read_values(file["states"]))
         layout = _read_layout(read_values(file["layout"]))
         frame = Frame(_read_basis(file["basis"], path), Clock(**read_values(file["clock"])), layout)
-        return model_class(
-            file.method, dynamics, states, frame, partial(_stored, read_values(file["residuals"]))
-        )
+        residuals = partial(_stored, read_values(file["residuals"]))
+        remarks = tuple(read_values(file["notes"])["remarks"])
+        return model_class(file.method, dynamics, states, frame, residuals, remarks)
 
 
 def _open(path: Path, mode: Any = "r") -> Any:

@@ -6,7 +6,14 @@ import numpy as np
 
 from koopman_core.errors import KoopmanError
 from koopman_core.methods.states import States
-from koopman_core.numerics.hankel import ROUNDING, Hankel, HankelSVD, autocorrelation, hankel_svd
+from koopman_core.numerics.hankel import (
+    ROUNDING,
+    Hankel,
+    HankelSVD,
+    autocorrelation,
+    hankel_svd,
+    spanned_rank,
+)
 
 AUTOMATIC_WIDTH = 512  # values in a window
 AUTOMATIC_WORK = 1e10  # windows * width**2
@@ -78,7 +85,7 @@ class Embedding:
         """The rank to use and why. It is 0 if nothing stands above noise."""
         values = svd.singular_values
         level = max(floor * values[0], self.states.resolution * np.sqrt(self.hankel.delays))
-        spanned = _spanned(values, level)
+        spanned = spanned_rank(values, level)
         if rank is not None:
             if rank <= spanned:
                 return rank, "as asked"
@@ -121,21 +128,14 @@ def correlation_time(states: States, longest: int = 1000) -> int:
     return int(fallen[0]) if len(fallen) else len(correlation)
 
 
-def _spanned(values: np.ndarray, level: float) -> int:
-    count = max(int(np.sum(values > level)), 1)
-    # Data computed in many operations carries more rounding than its type does; it shows as a cliff.
-    cliffs = (values[1:count] < 1e-6 * values[: count - 1]) & (values[1:count] < 1e-11 * values[0])
-    return int(cliffs.argmax()) + 1 if cliffs.any() else count
-
-
 def _channels(states: States, most: int, fewest: int | None) -> np.ndarray:
-    """At most `most` directions. Those at the level of noise go too, down to `fewest`, unless that is None."""
+    """At most `most` directions. Unless `fewest` is None, those of noise go too, down to that many."""
     size = states.values.shape[1]
     if size <= min(FEWEST_CHANNELS, most):
         return np.eye(size)
     svd = hankel_svd(Hankel.of(states.values, 1))
     values = svd.singular_values
-    count = min(_spanned(values, max(ROUNDING * values[0], states.resolution)), most)
+    count = min(spanned_rank(values, max(ROUNDING * values[0], states.resolution)), most)
     if fewest is not None:
         padded = np.pad(values, (0, min(states.values.shape) - len(values)))
         signal = above_noise(padded, states.values.shape)

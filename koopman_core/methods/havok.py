@@ -14,9 +14,9 @@ from koopman_core.methods.delay_dynamics import (
     delay_fields,
     fit_step,
     rank_notes,
-    without_chance_growth,
 )
 from koopman_core.methods.embedding import Embedding, correlation_time
+from koopman_core.methods.forced_step import StepMoments, replay_error
 from koopman_core.methods.model import Model
 from koopman_core.methods.operator import orbit
 from koopman_core.methods.pairs import check_counts
@@ -36,21 +36,21 @@ class HavokDynamics(DelayDynamics):
     """`operator` advances the linear coordinates v with no forcing u, as a forecast must."""
 
     kind: ClassVar[str] = "havok"
-    forcing_filter: np.ndarray  # (delays * channel,) gives u; zero if the coordinates need no forcing
-    driven_step: np.ndarray  # (rank + 2, rank): v[n + 1] = [v[n], u[n], u[n + 1]] @ driven_step
-    singular_values: np.ndarray  # of the linear coordinates, then of the forcing if there is one
+    forcing_filters: np.ndarray  # (delays * channel, forcing) give u; one zero column if v needs no forcing
+    driven_step: np.ndarray  # v[n + 1] = [v[n], u[n], u[n + 1]] @ driven_step, for a replay
+    singular_values: np.ndarray  # of v, then of u unless it is zero
 
     @property
     def filters(self) -> np.ndarray:
-        """(delays * channel, rank + 1): a window to v and u."""
-        return np.column_stack([self.encoder, self.forcing_filter])
+        """From a window to v and u."""
+        return np.hstack([self.encoder, self.forcing_filters])
 
     @property
     def shapes(self) -> np.ndarray:
-        """(rank + 1, delays, channel): the window that a unit of each of v and u stands for."""
-        energies = np.zeros(len(self.operator) + 1)
-        energies[: len(self.singular_values)] = self.singular_values**2
-        return (self.filters * energies).conj().T.reshape(len(energies), self.memory, -1)
+        """(v and u, delays, channel): the window that a unit of each stands for."""
+        adjoint = self.filters.conj().T
+        sizes = np.pad(self.singular_values, (0, len(adjoint) - len(self.singular_values)))
+        return (sizes[:, None] ** 2 * adjoint).reshape(len(adjoint), self.memory, -1)
 
 
 @dataclass(frozen=True)
@@ -70,11 +70,19 @@ class HavokModel(DelayModel):
     def _series(self) -> np.ndarray:
         return self._hankel.times(self.dynamics.filters)
 
+    @property
+    def _linear(self) -> int:
+        return len(self.dynamics.operator)
+
+    @property
+    def _forcings(self) -> np.ndarray:
+        return self._series[:, self._linear :]
+
     @cached_property
     def _generator(self) -> np.ndarray:
         """[A B] per unit of time."""
         series, dynamics = self._series, self.dynamics
-        if not dynamics.forcing_filter.any():
+        if not dynamics.forcing_filters.any():
             values, vectors = dynamics.eigenpairs
             logarithm = ((vectors * np.log(values)) @ dynamics.left_vectors).T / self.dt
             return np.pad(logarithm if np.iscomplexobj(series) else logarithm.real, ((0, 0), (0, 1)))
@@ -82,16 +90,17 @@ class HavokModel(DelayModel):
         if len(centre) < series.shape[1]:
             raise KoopmanError("too few consecutive windows to take derivatives; use fewer delays")
         slopes = (8 * (right - left) - (far_right - far_left)) / (12 * self.dt)
-        return np.linalg.lstsq(centre, slopes[:, :-1])[0].T
+        return np.linalg.lstsq(centre, slopes[:, : self._linear])[0].T
 
     @property
     def A(self) -> np.ndarray:
         """By regressing fourth-order central differences; without forcing, the logarithm of the step map."""
-        return self._generator[:, :-1]
+        return self._generator[:, : self._linear]
 
     @property
     def B(self) -> np.ndarray:
-        return self._generator[:, -1]
+        """(linear coordinate,), or a column for each of several forcings."""
+        return _vector_if_single(self._generator[:, self._linear :])
 
     @property
     def singular_values(self) -> np.ndarray:
@@ -100,21 +109,22 @@ class HavokModel(DelayModel):
     @property
     def coordinates(self) -> np.ndarray:
         """(window, linear coordinate), each column of unit norm."""
-        return self._series[:, :-1]
+        return self._series[:, : self._linear]
 
     @property
     def forcing(self) -> np.ndarray:
-        """(window,), of unit norm, or zero if the coordinates need no forcing."""
-        return self._series[:, -1]
+        """(window,) of unit norm, or a column for each of several; zero if no forcing is needed."""
+        return _vector_if_single(self._forcings)
 
     def forcing_active(self, level: float = ACTIVE_LEVEL) -> np.ndarray:
         """(window,) whether the squared forcing exceeds `level` times its mean."""
-        power = np.abs(self.forcing) ** 2
+        power = np.sum(np.abs(self._forcings) ** 2, axis=1)
         return power > level * power.mean()
 
     def forcing_statistics(self, level: float = ACTIVE_LEVEL) -> ForcingStatistics:
-        power = np.abs(self.forcing - self.forcing.mean()) ** 2
-        gaussian = 2 if np.iscomplexobj(self.forcing) else 3
+        """The values of several forcings are pooled."""
+        power = np.abs(self._forcings - self._forcings.mean(axis=0)) ** 2
+        gaussian = 2 if np.iscomplexobj(self._forcings) else 3
         kurtosis = np.mean(power**2) / power.mean() ** 2 - gaussian if power.any() else np.nan
         active = self.forcing_active(level)
         bursts = np.sum(np.diff(self._hankel.starts[active], prepend=-np.inf) > self.dynamics.memory)
@@ -126,20 +136,20 @@ class HavokModel(DelayModel):
         Stretches shorter than the window are NaN. Several runs come back as a list.
         """
         states, hankel, dynamics = self.states, self._hankel, self.dynamics
-        forcing = hankel.filtered(dynamics.forcing_filter)
+        forcing = np.column_stack([hankel.filtered(column) for column in dynamics.forcing_filters.T])
         shapes, delays = dynamics.shapes, dynamics.memory
         record = np.full(hankel.values.shape, np.nan, hankel.values.dtype)
         for rows in hankel.stretches():
             first, known = hankel.starts[rows.start], forcing[rows]
             start = hankel.rows(slice(rows.start, rows.start + 1))[0] @ dynamics.encoder
             if known.any():
-                path = forced_run(start, dynamics.driven_step[:-2], dynamics.driven_step[-2:], known)
+                path = forced_run(start, dynamics.driven_step, known)
             else:
                 path = orbit(start, dynamics.operator, len(known))
             # A window is most accurate at its centre; the first and the last also supply the stretch's ends.
             head, tail = (np.tensordot(np.append(path[i], known[i]), shapes, 1) for i in (0, -1))
             centre = shapes[:, delays // 2]
-            middle = path @ centre[:-1] + known[:, None] * centre[-1]
+            middle = path @ centre[: self._linear] + known @ centre[self._linear :]
             stretch = np.concatenate([head[: delays // 2], middle, tail[delays // 2 + 1 :]])
             record[first : first + len(stretch)] = stretch
         record = record @ dynamics.channels.conj().T
@@ -154,15 +164,19 @@ class HAVOK(Method):
 
     Coordinates that already form a closed linear system, as those of a sum of tones do, all stay linear.
     By default the window spans the correlation time, with at least 40 delays, and the rank is at most 15.
+    Each sensor's delays are cut off by the rank, so each needs a forcing, up to a third of the rank.
     """
 
     name: ClassVar[str] = "havok"
     model_class: ClassVar[type[Model]] = HavokModel
     delays: int | None = None
     rank: int | None = None
+    forcings: int | None = None
 
     def __post_init__(self) -> None:
-        check_counts(delays=self.delays, rank=self.rank)
+        check_counts(delays=self.delays, rank=self.rank, forcings=self.forcings)
+        if (self.forcings or 0) >= (self.rank or USUAL_RANK):
+            raise KoopmanError(f"forcings must be fewer than the rank, {self.rank or USUAL_RANK}")
 
     def learn(self, states: States) -> HavokDynamics:
         # Tones are told apart best in a long window, while forcing is only intermittent in a short one.
@@ -177,11 +191,18 @@ class HAVOK(Method):
                 svd, rank, reason = self._decompose(embedding)
         if self.rank is None and rank > USUAL_RANK:
             rank, reason = USUAL_RANK, "the most that is chosen automatically"
-        return (_fit_forced if rank > 1 else _fit_closed)(embedding, svd, rank, reason)
+        if rank < 2:
+            return _fit_closed(embedding, svd, rank, reason)
+        forcings = self.forcings or max(min(embedding.channels.shape[1], rank // 3), 1)
+        return _fit_forced(embedding, svd, rank, reason, min(forcings, rank - 1))
 
     def _decompose(self, embedding: Embedding) -> tuple[HankelSVD, int, str]:
         svd = hankel_svd(embedding.hankel, self.rank and self.rank + 1)
         return svd, *embedding.choose_rank(svd, self.rank)
+
+
+def _vector_if_single(columns: np.ndarray) -> np.ndarray:
+    return columns[:, 0] if columns.shape[1] == 1 else columns
 
 
 def _filters(svd: HankelSVD, rank: int) -> np.ndarray:
@@ -209,76 +230,26 @@ def _fit_closed(embedding: Embedding, svd: HankelSVD, rank: int, reason: str) ->
     return HavokDynamics(
         operator,
         **delay_fields(embedding, filters, coordinates, notes),
-        forcing_filter=np.zeros(len(filters)),
+        forcing_filters=np.zeros((len(filters), 1)),
         driven_step=np.pad(operator, ((0, 2), (0, 0))),
         singular_values=svd.singular_values[: filters.shape[1]],
     )
 
 
-def _fit_forced(embedding: Embedding, svd: HankelSVD, rank: int, reason: str) -> HavokDynamics:
-    filters = _filters(svd, rank)
+def _fit_forced(embedding: Embedding, svd: HankelSVD, rank: int, reason: str, forcings: int) -> HavokDynamics:
+    filters, linear = _filters(svd, rank), rank - forcings
     series = svd.hankel.times(filters)
-    before, after = (series[rows] for rows in embedding.followed_rows())
-    across = before.conj().T @ after
-    gram = np.block([[before.conj().T @ before, across], [across.conj().T, after.conj().T @ after]])
-    midpoint, direct = (_bounded(fit(gram), gram, len(before)) for fit in (_midpoint_step, _direct_step))
+    before, after = embedding.followed_rows()
+    moments = StepMoments.of(series[before], series[after], linear)
+    midpoint = moments.midpoint_step()
     longest = max(embedding.hankel.stretches(), key=lambda rows: rows.stop - rows.start)
-    driven = min(midpoint, direct, key=lambda step: _replay_error(step, series[longest][:TRIAL_WINDOWS]))
-    linear = rank - 1
-    notes = [*rank_notes(rank, reason), "The last coordinate is the forcing, which a forecast sets to zero."]
+    trial = series[longest][:TRIAL_WINDOWS]
+    last = "coordinate is" if forcings == 1 else f"{forcings} coordinates are"
+    notes = [*rank_notes(rank, reason), f"The last {last} the forcing, which a forecast sets to zero."]
     return HavokDynamics(
         midpoint[:linear],
         **delay_fields(embedding, filters[:, :linear], series[:, :linear], notes),
-        forcing_filter=filters[:, linear],
-        driven_step=driven,
+        forcing_filters=filters[:, linear:],
+        driven_step=min(midpoint, moments.direct_step(), key=lambda step: replay_error(step, trial)),
         singular_values=svd.singular_values[:rank],
     )
-
-
-# A step is a matrix S with v[n + 1] = [v[n], u[n], u[n + 1]] @ S. Each is fitted from the Gram matrix of
-# the rows [v[n], u[n], v[n + 1], u[n + 1]].
-
-
-def _midpoint_step(gram: np.ndarray) -> np.ndarray:
-    """Regress changes on midpoints. Neither noise nor the truncation adds false damping to this step."""
-    rank = len(gram) // 2
-    now, later = np.eye(2 * rank, rank), np.eye(2 * rank, rank, -rank)
-    sums, changes = now + later, (later - now)[:, :-1]
-    # The forcing only gets what is left: in a joint fit its likeness to v can make the step unstable.
-    half = _regress(gram, sums[:, :-1], changes)
-    gain = _regress(gram, sums[:, -1:], changes - sums[:, :-1] @ half)
-    identity = np.eye(rank - 1)
-    return np.vstack([identity + half, gain, gain]) @ np.linalg.pinv(identity - half)
-
-
-def _direct_step(gram: np.ndarray) -> np.ndarray:
-    """The least one-step error. Its damping makes a replay forget old errors, but noise exaggerates it."""
-    return _regress(gram, *_step_columns(len(gram) // 2))
-
-
-def _bounded(step: np.ndarray, gram: np.ndarray, pairs: int) -> np.ndarray:
-    linear = step.shape[1]
-    inputs, outputs = _step_columns(linear + 1)
-    errors = outputs - inputs @ step
-    misfit = errors.conj().T @ gram @ errors
-    return np.vstack(
-        [without_chance_growth(step[:linear], misfit, gram[:linear, :linear], pairs), step[linear:]]
-    )
-
-
-def _replay_error(step: np.ndarray, series: np.ndarray) -> tuple[float, float]:
-    """The growth per step, which a short trial could miss, and then the error in the leading coordinate."""
-    growth = np.abs(np.linalg.eigvals(step[:-2])).max() - 1
-    if growth > 1e-9:
-        return float(growth), np.inf
-    path = forced_run(series[0, :-1], step[:-2], step[-2:], series[:, -1])
-    return 0.0, float(np.linalg.norm(path[:, 0] - series[:, 0]))
-
-
-def _step_columns(rank: int) -> tuple[np.ndarray, np.ndarray]:
-    columns = np.eye(2 * rank)
-    return columns[:, [*range(rank), -1]], columns[:, rank:-1]
-
-
-def _regress(gram: np.ndarray, inputs: np.ndarray, outputs: np.ndarray) -> np.ndarray:
-    return np.linalg.lstsq(inputs.T @ gram @ inputs, inputs.T @ gram @ outputs, rcond=1e-13)[0]

@@ -8,6 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 ROUNDING = 1e-14  # singular values below this share of the largest carry no information
 GRAM_LIMIT = 1e-5  # squaring blurs singular values below this share of the largest
+CLIFF = 1e-5  # a drop by this factor, to near rounding, ends the signal
 BLOCK_ENTRIES = 2**16
 SMALL_WORK = 2e7  # rows * width**2 below which the most accurate route costs nothing
 OVERSAMPLING, PROBES, WIDEST_SKETCH = 3, 2, 64
@@ -36,7 +37,7 @@ class Hankel:
         return [slice(a, b) for a, b in zip(edges[:-1], edges[1:], strict=True)]
 
     def followed_rows(self, reach: int) -> list[np.ndarray | slice]:
-        """The rows with `reach` more windows after them in their stretch, then those rows shifted by 1, 2, ..."""
+        """The rows with `reach` more after them in their stretch, then those shifted by 1 to `reach`."""
         count = max(len(self.starts) - reach, 0)
         first = np.flatnonzero(self.starts[reach:] - self.starts[:count] == reach)
         if len(first) == count:
@@ -107,14 +108,28 @@ class HankelSVD:
 
 
 def hankel_svd(hankel: Hankel, rank: int | None = None, floor: float = ROUNDING) -> HankelSVD:
-    """The leading `rank` singular values, or all above `floor` of the largest, by the fastest accurate route."""
+    """The leading `rank` singular values, or all above `floor` of the largest, by the fastest safe route."""
     rows, width = hankel.shape
     if rows <= 2 * width or rows * width**2 < SMALL_WORK:
         return svd_by_qr(hankel)
     squared = svd_by_gram(hankel)
-    if squared.singular_values[min(rank or width, width) - 1] > GRAM_LIMIT * squared.singular_values[0]:
-        return squared
-    return svd_by_sketch(hankel, rank, floor) or svd_by_qr(hankel)
+    shares = squared.singular_values / max(squared.singular_values[0], np.finfo(float).tiny)
+    last = min(rank or width, width) - 1
+    if shares[last] <= GRAM_LIMIT:
+        return svd_by_sketch(hankel, rank, floor) or svd_by_qr(hankel)
+    # The error of a vector grows as 1 / share**2. Where a gap follows, the sketch avoids that cheaply.
+    if shares[last] < 1e-3 and last + 1 < width and shares[last + 1] < 1e-2 * shares[last]:
+        return svd_by_sketch(hankel, rank, floor) or squared
+    return squared
+
+
+def spanned_rank(values: np.ndarray, level: float) -> int:
+    """How many of the singular values are more than rounding, which is expected at `level`."""
+    count = max(int(np.sum(values > level)), 1)
+    # Data computed in many operations carries more rounding than its type does; it shows as a cliff.
+    lower, upper = values[1:count], values[: count - 1]
+    cliffs = (lower < CLIFF * upper) & (lower < max(30 * level, 1e-11 * values[0]))
+    return int(cliffs.argmax()) + 1 if cliffs.any() else count
 
 
 def svd_by_gram(hankel: Hankel) -> HankelSVD:
@@ -140,7 +155,7 @@ def svd_by_sketch(hankel: Hankel, rank: int | None, floor: float = ROUNDING) -> 
     width = hankel.shape[1]
     sample = hankel.rows(hankel.spread_rows(max(4 * width, 800)))
     _, sampled, right = np.linalg.svd(np.linalg.qr(sample, mode="r"))
-    resolved = max(int(np.sum(sampled > floor * sampled[0])), 1)
+    resolved = spanned_rank(sampled, floor * sampled[0])
     kept = min(min(rank or width, resolved) + OVERSAMPLING, width)
     if kept > WIDEST_SKETCH:
         return None
@@ -159,7 +174,13 @@ def svd_by_sketch(hankel: Hankel, rank: int | None, floor: float = ROUNDING) -> 
         return None
     _, values, rotation = np.linalg.svd(np.sqrt(energies)[:, None] * vectors.conj().T * norms)
     smallest_wanted = values[rank - 1] if rank is not None and rank <= kept else 0.0
-    if discarded > max(0.01 * smallest_wanted, floor * values[0]):
+    level = floor * values[0]
+    past_cliff = (
+        kept
+        > resolved
+        == spanned_rank(np.append(values[:resolved], max(discarded, values[resolved:].max(initial=0))), level)
+    )
+    if discarded > max(0.01 * smallest_wanted, level) and not past_cliff:
         return None
     return HankelSVD(hankel, values, directions[:, :kept] @ rotation.conj().T, "sketch")
 
