@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 QUIET_START = 2.0  # seconds of a command before anything is shown
-QUIET_LOOP = 0.3  # seconds of a loop before it gets a bar
+QUIET_LOOP = 0.3  # seconds of a loop before it is shown
 LOG_INTERVAL = 5.0
 
 
@@ -29,8 +29,9 @@ class ProgressDisplay:
         return show(items, description, total)
 
     def _with_lines(self, items: Iterable[Any], description: str, total: int | None) -> Iterator[Any]:
+        show_after = monotonic() + QUIET_LOOP
         for done, item in enumerate(items):
-            if done and monotonic() > self.quiet_until:
+            if monotonic() > max(self.quiet_until, show_after):
                 click.echo(f"{description}: {done}" + (f" of {total}" if total else ""), err=True)
                 self.quiet_until = monotonic() + LOG_INTERVAL
             yield item

@@ -1,5 +1,7 @@
 """Files of bare arrays (HDF5, MATLAB, NumPy): which array is data, which is time, and along which axis."""
 
+import re
+import warnings
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -7,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from koopman_core.errors import KoopmanError
-from koopman_core.io.dates import DATE, DateStyle, as_texts, text_times
+from koopman_core.io.dates import DATE, DateStyle, are_dates, as_texts, text_times
 from koopman_core.io.decoding import decoded
 from koopman_core.io.names import is_monotonic, listing, names_time, unused, without_companions
 from koopman_core.io.options import Reading
@@ -32,6 +34,7 @@ class Stored:
     arrays: dict[str, xr.Variable]  # from `unlabelled`, by names such as "group/u"
     style: ArrayStyle = field(default_factory=ArrayStyle)
     attrs: dict[str, Any] = field(default_factory=dict)
+    unread: list[str] = field(default_factory=list)  # objects that only their own program can read
 
 
 def unlabelled(values: Any, attrs: dict[str, Any] | None = None, labels: Any = ()) -> xr.Variable:
@@ -67,7 +70,7 @@ def label_arrays(file: Stored, reading: Reading) -> Record:
 
     time_dim = time or unused("time", arrays)
     dims = _dimensions(arrays, axes, time_dim, run)
-    dt, notes = None, []
+    dt, notes = None, [f"Not read, and so not copied: {listing(file.unread)}."] if file.unread else []
     if time is None and reading.dt is None:
         dt = _stated_step(arrays, dims, time_dim)
         notes.append(f"The file has no times, so snapshots are taken to be {dt or 1:g} apart (see --dt).")
@@ -116,6 +119,16 @@ def _is_time_vector(name: str, array: xr.Variable) -> bool:
     return names_time(leaf(name)) or array.dtype.kind in "Mm" or " since " in str(array.attrs.get("units"))
 
 
+def _is_mesh(name: str, array: xr.Variable) -> bool:
+    """Whether this is a coordinate that meshgrid has repeated to the shape of the data."""
+    if array.ndim < 2 or not re.fullmatch(r"[xyzt]{1,2}(_?(grid|mesh))?", leaf(name), re.IGNORECASE):
+        return False
+    corner = array[(slice(8),) * array.ndim].values
+    return any(
+        length > 1 and not np.diff(corner, axis=axis).any() for axis, length in enumerate(corner.shape)
+    )
+
+
 def _candidates(arrays: dict[str, xr.Variable], taken: set[Any], length: int | None = None) -> list[str]:
     """The arrays with most dimensions that could be data, with an axis of `length` if that is known."""
     names = [
@@ -128,6 +141,7 @@ def _candidates(arrays: dict[str, xr.Variable], taken: set[Any], length: int | N
         raise KoopmanError(f"it has no array of numbers to work on. It has: {_described(arrays)}.")
     names = [name for name in names if arrays[name].ndim > 1] or names
     names = [name for name in names if length in arrays[name].shape] or names
+    names = [name for name in names if not _is_mesh(name, arrays[name])] or names
     most = max(arrays[name].ndim for name in names)
     return [name for name in names if arrays[name].ndim == most]
 
@@ -213,11 +227,14 @@ def _stated_step(arrays: dict[str, xr.Variable], dims: dict[str, list[str]], tim
     return float(steps[0].values) if len(steps) == 1 and steps[0].dtype.kind in "fiu" else None
 
 
-def stored_form(name: str, variable: xr.Variable, style: Any) -> xr.Variable:
-    """A small variable as such files hold it: dates as text, and vectors as they lay."""
+def stored_form(name: str, variable: xr.Variable, style: Any, keeps_attrs: bool = False) -> xr.Variable:
+    """A small variable as such files hold it: dates as text or CF numbers, and vectors as they lay."""
     style = style if isinstance(style, ArrayStyle) else ArrayStyle()
+    if keeps_attrs and " since " in variable.encoding.get("units", "") and not variable.isnull().any():
+        with warnings.catch_warnings(action="ignore"):  # about times that need floating point
+            variable = xr.coders.CFDatetimeCoder().encode(variable)
     values, attrs = variable.values, dict(variable.attrs)
-    if values.dtype.kind == "M" or (values.dtype.kind == "O" and hasattr(values.flat[0], "calendar")):
+    if are_dates(values):
         text = (style.dates or DateStyle("%Y-%m-%dT%H:%M:%S")).text(values.ravel())
         values = text.reshape(values.shape)
     elif values.dtype.kind == "m":

@@ -9,6 +9,7 @@ import xarray as xr
 
 from koopman_core.io.lazy import gather
 from koopman_core.io.record import Record
+from koopman_core.io.tables.style import TableStyle
 from koopman_core.series.blocked import BlockedDataset
 from koopman_core.series.clock import clock_for
 
@@ -20,25 +21,56 @@ SAME_TIME = 1e-3  # of the shortest step
 def with_rest_of(record: Record, result: BlockedDataset) -> BlockedDataset:
     """`result`, with the record's other variables at its times: missing where the record had no such time."""
     source, dim, skeleton = record.dataset, record.time_dim, result.skeleton.copy()
-    for name in set(record.variables) & set(result.pending):
-        variable = skeleton.variables[name]
-        variable.encoding = dict(source[name].encoding)
+    for chosen in {*record.variables, record.time} & set(skeleton.variables) & set(source.variables):
+        variable = skeleton.variables[chosen]
+        variable.encoding = dict(source[chosen].encoding)
         variable.attrs = {key: value for key, value in variable.attrs.items() if key not in STALE_ATTRS}
-    rows = source_rows(record, skeleton) if dim in skeleton.dims else None
-    bounds = source[record.time].attrs.get("bounds") if record.time in source.variables else None
-    rest: dict[Any, xr.Variable] = {}
-    for name, variable in source.variables.items():
-        if name in skeleton.variables or name in record.variables or name == record.run:
-            continue
-        if dim not in variable.dims:
-            if record.run not in variable.dims or record.run in skeleton.dims:
-                rest[name] = variable
-        elif rows is not None and name == bounds and variable.dims[0] == dim:
-            rest[name] = _bounds(variable, source[record.time].values, skeleton[record.time].values, rows)
-        elif rows is not None and (rows >= 0).any():
-            rest[name] = _at_rows(variable, dim, rows)
+    others = {
+        name: variable
+        for name, variable in source.variables.items()
+        if name not in {*skeleton.variables, *record.variables, record.run}
+        and (record.run not in variable.dims or record.run in skeleton.dims)
+    }
+    rest = {name: variable for name, variable in others.items() if dim not in variable.dims}
+    if dim in skeleton.dims:
+        skeleton = _with_run_label(record, skeleton)
+        rows = source_rows(record, skeleton)
+        if isinstance(record.style, TableStyle) and skeleton[record.time].dtype.kind == "f":
+            skeleton.coords[record.time] = _without_dust(skeleton.variables[record.time], rows < 0)
+        rest |= _along_time(record, others, skeleton[record.time].values, rows)
     coords = {name: rest.pop(name) for name in source.coords if name in rest}
     return replace(result, skeleton=skeleton.assign_coords(coords).assign(rest))
+
+
+def _with_run_label(record: Record, skeleton: xr.Dataset) -> xr.Dataset:
+    """A forecast continues the last run, and so takes its label."""
+    source, dim = record.dataset, record.time_dim
+    if record.run not in source.coords or record.run in (*source.dims, *skeleton.coords):
+        return skeleton
+    last = pd.unique(source[record.run].values)[-1:]
+    return skeleton.assign_coords({record.run: (dim, np.repeat(last, skeleton.sizes[dim]))})
+
+
+def _without_dust(times: xr.Variable, new: np.ndarray) -> xr.Variable:
+    """0.3 in place of 0.30000000000000004, among the times that are new."""
+    values = times.values.copy()
+    values[new] = [float(f"{time:.15g}") for time in values[new]]
+    return times.copy(data=values)
+
+
+def _along_time(
+    record: Record, variables: dict[Any, xr.Variable], times: np.ndarray, rows: np.ndarray
+) -> dict[Any, xr.Variable]:
+    dim, own = record.time_dim, record.dataset.variables.get(record.time)
+    carried = {}
+    for name, variable in variables.items():
+        if own is not None and name == own.attrs.get("bounds") and variable.dims[0] == dim:
+            carried[name] = _bounds(variable, own.values, times, rows)
+        elif dim in variable.dims and isinstance(record.style, TableStyle):
+            carried[name] = _column_at(variable, rows)
+        elif dim in variable.dims and (rows >= 0).any():
+            carried[name] = gather([variable], dim, rows)
+    return carried
 
 
 def source_rows(record: Record, result: xr.Dataset) -> np.ndarray:
@@ -64,16 +96,15 @@ def source_rows(record: Record, result: xr.Dataset) -> np.ndarray:
     return found["row"].set_axis(wanted.index).sort_index().fillna(-1).to_numpy(int)
 
 
-def _at_rows(variable: xr.Variable, dim: str, rows: np.ndarray) -> xr.Variable:
-    carried = gather([variable], dim, rows)
-    if variable.dtype.kind not in "OU" or (rows >= 0).all() and not (variable.values == "").any():
-        return carried
-    # A label that never changes, such as a station's name or a unit, holds at the new times too.
-    labels = np.moveaxis(variable.values, variable.dims.index(dim), 0)
-    first = np.take_along_axis(labels, (labels != "").argmax(axis=0)[None], 0)
-    constant = ((labels == first) | (labels == "")).all(axis=0) & ((labels != "").mean(axis=0) > 0.5)
-    always = np.moveaxis(np.where(constant, first, ""), 0, variable.dims.index(dim))
-    return carried.copy(data=np.where(carried.values == "", always, carried.values))
+def _column_at(column: xr.Variable, rows: np.ndarray) -> xr.Variable:
+    """A table's column, time first. What never changes, such as a unit, holds at new times too."""
+    values, blank = column.values, "" if column.dtype == object else np.nan
+    given = (values != "") if column.dtype == object else ~np.isnan(values)
+    first = np.take_along_axis(values, given.argmax(axis=0)[None], 0)
+    constant = ((values == first) | ~given).all(axis=0) & (given.mean(axis=0) > 0.5)
+    picked = values[rows]
+    picked[rows < 0] = blank
+    return xr.Variable(column.dims, np.where(constant, first, picked), column.attrs)
 
 
 def _bounds(bounds: xr.Variable, old: np.ndarray, new: np.ndarray, rows: np.ndarray) -> xr.Variable:

@@ -21,6 +21,13 @@ DATE = re.compile(
 _DAY_AND_MONTH = re.compile(r"\d\d?([-/.])\d\d?\1(\d{4}|\d\d)(?!\d)(.*)")
 _ZONE = re.compile(r"(.*\d:\d\d(?:[:.]\d+)*(?: ?[AP]M)?)( ?(?:Z|[+-]\d\d(?::?\d\d)?|[A-Z]{3,4}))")
 _OFFSET = re.compile(r" ?([+-])(\d\d):?(\d\d)?")
+_UNGUESSED = {
+    r"\d\d?-[A-Za-z]+-\d\d": "%d-%b-%y",
+    r"[A-Za-z]+ \d{4}": "%b %Y",
+    r"[A-Za-z]+-\d{4}": "%b-%Y",
+    r"[A-Za-z]+-\d\d": "%b-%y",
+    r"\d\d?/\d{4}": "%m/%Y",
+}
 _FIELD_UNITS = {"%f": "us", "%S": "s", "%M": "m", "%H": "h", "%I": "h", "%d": "D"}
 
 
@@ -47,6 +54,10 @@ class DateStyle:
 
     def text(self, times: np.ndarray) -> np.ndarray:
         """`times` in this style, with finer fields added if they need them."""
+        if (absent := pd.isna(times)).any():
+            text = np.full(len(times), "", object)
+            text[~absent] = self.text(times[~absent])
+            return text.astype(str)
         if times.dtype.kind == "O":  # another calendar
             return np.array([str(time) for time in times])
         wall, suffixes = pd.DatetimeIndex(times).round("us"), None
@@ -76,8 +87,16 @@ class DateStyle:
         return pattern
 
 
+def are_dates(values: np.ndarray) -> bool:
+    """NumPy's dates, or cftime's for another calendar."""
+    return values.dtype.kind == "M" or (
+        values.dtype.kind == "O" and any(hasattr(value, "calendar") for value in values.flat)
+    )
+
+
 def as_texts(values: np.ndarray) -> list[str]:
-    return [(text.decode() if isinstance(text, bytes) else str(text)).strip() for text in values.tolist()]
+    texts = np.where(pd.isna(values), "", values.astype(object)).tolist()
+    return [(text.decode() if isinstance(text, bytes) else str(text)).strip() for text in texts]
 
 
 def text_times(values: np.ndarray, reading: Reading) -> tuple[np.ndarray, DateStyle | None]:
@@ -124,9 +143,8 @@ def _patterns(sample: str, reading: Reading) -> list[str]:
         return [order + rest for first, order in orders.items() if day_first in (None, first)]
     if re.match(r"\d\d?:", sample):
         return [_guess("2001-02-03 " + sample, sample)[9:]]
-    if re.fullmatch(r"\d\d?-[A-Za-z]{3}-\d\d", sample):
-        return ["%d-%b-%y"]
-    pattern = _guess(sample, sample)
+    known = (pattern for shape, pattern in _UNGUESSED.items() if re.fullmatch(shape, sample))
+    pattern = next(known, None) or _guess(sample, sample)
     # "May" is both a short and a full name.
     return list(dict.fromkeys([pattern.replace("%B", "%b"), pattern.replace("%b", "%B")]))
 

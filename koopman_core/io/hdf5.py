@@ -23,7 +23,8 @@ def read(path: Path, reading: Reading) -> Record:
 
 
 def load(path: Path) -> Stored:
-    arrays, style = {}, ArrayStyle()
+    arrays: dict[str, xr.Variable] = {}
+    style, unread = ArrayStyle(), []
     with h5py.File(path) as file:
         for name, node in nodes(file).items():
             if isinstance(node, h5py.Group):
@@ -34,8 +35,11 @@ def load(path: Path) -> Stored:
                 arrays[name] = unlabelled(np.array(node.asstr()[()], str), _attrs(node))
             elif node.dtype.kind != "O":
                 labels = [dim.label or (dim[0].name.lstrip("/") if len(dim) else "") for dim in node.dims]
-                arrays[name] = unlabelled(stored_numbers(path, node), _attrs(node), labels)
-        return Stored(arrays, style, _attrs(file))
+                arrays[name] = stored_numbers(path, node, labels=labels)
+                arrays[name].attrs = _attrs(node)
+            else:
+                unread.append(name)
+        return Stored(arrays, style, _attrs(file), unread)
 
 
 def nodes(file: h5py.File) -> dict[str, Any]:
@@ -45,17 +49,25 @@ def nodes(file: h5py.File) -> dict[str, Any]:
     return {
         name: file[name]
         for name in names
-        if isinstance(file[name], h5py.Group) or getattr(file[name], "size", 0)
+        if isinstance(file[name], h5py.Group) or getattr(file[name], "size", False)
     }
 
 
-def stored_numbers(path: Path, node: h5py.Dataset, transposed: bool = False, dtype: Any = None) -> Any:
+def stored_numbers(
+    path: Path, node: h5py.Dataset, transposed: bool = False, dtype: Any = None, labels: Any = ()
+) -> xr.Variable:
     if dtype is None:
         dtype = (
             np.result_type(node.dtype[0], np.complex64) if node.dtype.names else node.dtype.newbyteorder("=")
         )
-    shape = node.shape[::-1] if transposed else node.shape
-    return lazy_array(shape, dtype, partial(_read_part, path.resolve(), node.name, dtype, transposed))
+    order = slice(None, None, -1 if transposed else 1)
+    read = partial(_read_part, path.resolve(), node.name, dtype, transposed)
+    variable = unlabelled(lazy_array(node.shape[order], dtype, read), labels=labels)
+    variable.encoding = {
+        "zlib": node.compression is not None,
+        "chunksizes": node.chunks and node.chunks[order],
+    }
+    return variable
 
 
 def _read_part(path: Path, name: str, dtype: np.dtype, transposed: bool, key: Key) -> np.ndarray:
@@ -89,6 +101,8 @@ def write(result: BlockedDataset, path: Path, style: Any = None) -> None:
 class HDF5Storage:
     """How names, arrays and their descriptions are put into an HDF5 file."""
 
+    keeps_attrs = True
+
     def name(self, name: str) -> str:
         return name
 
@@ -109,7 +123,7 @@ def write_variables(result: BlockedDataset, file: h5py.File, style: Any, storage
     variables, streamed = result.skeleton.variables, streamed_names(result)
     for name in map(str, variables):
         if name not in streamed:
-            small = stored_form(name, variables[name], style)
+            small = stored_form(name, variables[name], style, storage.keeps_attrs)
             node = file.create_dataset(storage.name(name), data=storage.piece((), small.values)[1])
             storage.describe(node, small)
     created: dict[str, h5py.Dataset] = {}

@@ -53,6 +53,6 @@ def _gathered(parts: Sequence[xr.Variable], axis: int, rows: np.ndarray, dtype: 
             wanted = rows[here] - start
             span = slice(wanted.min(), wanted.max() + 1)
             stored = part[(*key[:axis], span, *key[axis + 1 :])].values
-            values[(*[slice(None)] * axis, here)] = stored.take(wanted - span.start, axis)
+            values.swapaxes(0, axis)[here] = stored.swapaxes(0, axis)[wanted - span.start]
         start += part.shape[axis]
     return values

@@ -27,25 +27,27 @@ def read(path: Path, reading: Reading) -> Record:
 
 def load(path: Path) -> Stored:
     if h5py.is_hdf5(path):
-        return Stored(_read_hdf5(path), ArrayStyle(matlab_hdf5=True))
-    arrays: dict[str, xr.Variable] = {}
-    style = ArrayStyle()
+        return _read_hdf5(path)
+    stored = Stored({})
     logical = {name for name, _, kind in scipy.io.whosmat(path) if kind == "logical"}
     for name, value in scipy.io.loadmat(path, spmatrix=False).items():
         if not name.startswith("__"):
-            _unpack(name, value.astype(bool) if name in logical else value, arrays, style.extras)
-    return Stored(arrays, style)
+            _unpack(name, value.astype(bool) if name in logical else value, stored)
+    return stored
 
 
-def _unpack(name: str, value: Any, arrays: dict[str, xr.Variable], extras: dict[str, Any]) -> None:
+def _unpack(name: str, value: Any, stored: Stored) -> None:
+    arrays, extras = stored.arrays, stored.style.extras
     if isinstance(value, scipy.io.matlab.MatlabOpaque | scipy.io.matlab.MatlabFunction):
-        return
-    if not isinstance(value, np.ndarray) or not value.size:
+        stored.unread.append("an object, such as a datetime or a table" if name == "None" else name)
+    elif not isinstance(value, np.ndarray) or not value.size:
         extras[name] = value
     elif value.dtype.names and value.size == 1:
         for field in value.dtype.names:
-            _unpack(f"{name}/{field}", value[field].item(), arrays, extras)
-    elif value.dtype.kind == "O" and all(cell.dtype.kind == "U" and cell.size == 1 for cell in value.flat):
+            _unpack(f"{name}/{field}", value[field].item(), stored)
+    elif value.dtype.kind == "O" and all(
+        np.asarray(cell).dtype.kind == "U" and cell.size == 1 for cell in value.flat
+    ):
         arrays[name] = unlabelled(np.array([cell.item() for cell in value.flat]).reshape(value.shape))
     elif value.dtype.kind in "fciub" or (value.dtype.kind == "U" and value.size > 1):
         arrays[name] = unlabelled(value)
@@ -53,12 +55,13 @@ def _unpack(name: str, value: Any, arrays: dict[str, xr.Variable], extras: dict[
         extras[name] = value
 
 
-def _read_hdf5(path: Path) -> dict[str, xr.Variable]:
-    arrays = {}
+def _read_hdf5(path: Path) -> Stored:
+    arrays, names = {}, []
     with h5py.File(path) as file:
         for name, node in nodes(file).items():
             if name.startswith("#") or isinstance(node, h5py.Group) or "MATLAB_empty" in node.attrs:
                 continue
+            names.append(name)
             kind = np.asarray(node.attrs.get("MATLAB_class", "double")).astype(str).item()
             if kind == "char":
                 lines = _characters(node)
@@ -68,10 +71,10 @@ def _read_hdf5(path: Path) -> dict[str, xr.Variable]:
                 if all(cell.attrs.get("MATLAB_class") == b"char" for cell in cells):
                     arrays[name] = unlabelled(np.array([_characters(cell)[0] for cell in cells]))
             elif kind == "logical":
-                arrays[name] = unlabelled(stored_numbers(path, node, True, np.dtype(bool)))
+                arrays[name] = stored_numbers(path, node, True, np.dtype(bool))
             elif node.dtype.kind != "O" and "MATLAB_object_decode" not in node.attrs:
-                arrays[name] = unlabelled(stored_numbers(path, node, transposed=True))
-    return arrays
+                arrays[name] = stored_numbers(path, node, transposed=True)
+    return Stored(arrays, ArrayStyle(matlab_hdf5=True), unread=[name for name in names if name not in arrays])
 
 
 def _characters(node: h5py.Dataset) -> list[str]:
@@ -115,6 +118,8 @@ def _write_hdf5(result: BlockedDataset, path: Path, style: ArrayStyle) -> None:
 
 
 class MatlabStorage(HDF5Storage):
+    keeps_attrs = False
+
     def name(self, name: str) -> str:
         return _identifier(name)
 

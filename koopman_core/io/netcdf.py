@@ -7,10 +7,11 @@ from typing import Any
 
 import netCDF4
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from koopman_core.errors import KoopmanError
-from koopman_core.io.dates import text_times
+from koopman_core.io.dates import are_dates, text_times
 from koopman_core.io.decoding import decoded
 from koopman_core.io.names import listing, unused, without_companions
 from koopman_core.io.options import Reading
@@ -19,11 +20,14 @@ from koopman_core.io.record import Record
 from koopman_core.series.blocked import BlockedDataset
 from koopman_core.series.labels import data_names, find_time
 
+CHUNK_CACHE_BYTES = 2**18
 PACKING = {"scale_factor", "add_offset", "_Unsigned"}
 
 
 def read(path: Path, reading: Reading) -> Record:
     _check_complete(path)
+    # A pass never returns to a chunk. With a cache, each is read whole however little of it is needed.
+    netCDF4.set_chunk_cache(CHUNK_CACHE_BYTES)
     raw = xr.open_dataset(
         path, engine="netcdf4", group=_group(path, reading), decode_cf=False, cache=False, auto_complex=True
     )
@@ -113,12 +117,7 @@ def write(result: BlockedDataset, path: Path, style: Any = None) -> None:
     skeleton, streamed = result.skeleton, streamed_names(result)
     legal = _legal_names([*skeleton.variables, *skeleton.dims])
     variables = {
-        legal[name]: xr.Variable(
-            [legal[dim] for dim in variable.dims],
-            variable.values,
-            _attrs(variable.attrs),
-            _encoding(variable),
-        )
+        legal[name]: _storable(variable, [legal[dim] for dim in variable.dims])
         for name, variable in skeleton.variables.items()
         if name not in streamed
     }
@@ -159,6 +158,17 @@ def _create(file: Any, array: xr.DataArray, legal: dict[Any, str], piece: np.nda
     target.setncatts(attrs)
 
 
+def _storable(variable: xr.Variable, dims: list[str]) -> xr.Variable:
+    """xarray writes no NaN among strings, nor among the dates of another calendar."""
+    values, attrs = variable.values, _attrs(variable.attrs)
+    if values.dtype.kind == "O" and (absent := pd.isna(values)).any():
+        if not are_dates(values):
+            return xr.Variable(dims, np.where(absent, "", values).astype(str), attrs)
+        dates = xr.Variable(dims, np.where(absent, values[~absent][0], values), attrs, _encoding(variable))
+        return xr.coders.CFDatetimeCoder().encode(dates).where(xr.Variable(dims, ~absent))
+    return xr.Variable(dims, values, attrs, _encoding(variable))
+
+
 def _fill_value(variable: xr.Variable) -> float:
     """The input's own where it was stored as floats. Packed integers are written unpacked, and get NaN."""
     stored = variable.encoding
@@ -169,6 +179,8 @@ def _fill_value(variable: xr.Variable) -> float:
 
 def _encoding(variable: xr.Variable) -> dict[str, Any]:
     encoding = {key: variable.encoding[key] for key in ("units", "calendar") if key in variable.encoding}
+    if "units" in encoding and np.dtype(variable.encoding.get("dtype", int)).kind == "f":
+        encoding |= {"dtype": "f8", "_FillValue": np.nan if variable.isnull().any() else None}
     if variable.dtype.kind == "f":
         encoding["_FillValue"] = _fill_value(variable) if np.isnan(variable.values).any() else None
     return encoding

@@ -8,14 +8,13 @@ import numpy as np
 
 from koopman_core.errors import KoopmanError
 from koopman_core.io.arrays import Stored, label_arrays, stored_form, stored_shape, unlabelled
-from koopman_core.io.lazy import Key, lazy_array
+from koopman_core.io.lazy import lazy_array
+from koopman_core.io.mapped import read_mapped, write_mapped
 from koopman_core.io.names import without_companions
 from koopman_core.io.options import Reading
 from koopman_core.io.record import Record
 from koopman_core.series.blocked import BlockedDataset
 from koopman_core.series.layout import BARE_NAME
-
-PAGES_AT_ONCE = 2**26  # bytes of a file that are mapped, and so count as memory, at one time
 
 
 def read(path: Path, reading: Reading) -> Record:
@@ -38,7 +37,13 @@ def load(path: Path) -> Stored:
         arrays = {name: unlabelled(np.array(stored[name])) for name in stored.dtype.names}
     else:
         dtype = stored.dtype.newbyteorder("=")
-        arrays = {BARE_NAME: unlabelled(lazy_array(stored.shape, dtype, partial(_read_part, path.resolve())))}
+        arrays = {
+            BARE_NAME: unlabelled(
+                lazy_array(
+                    stored.shape, dtype, partial(read_mapped, partial(_map, path.resolve(), stored.shape))
+                )
+            )
+        }
     return Stored(arrays)
 
 
@@ -54,33 +59,15 @@ def _read_archive(archive: Any) -> Stored:
     return Stored(arrays)
 
 
-def _stretches(part: np.ndarray) -> list[Key]:
-    """Pieces of a mapped array that each span few pages. The file is mapped anew for each."""
-    if not part.ndim:
-        return [()]
-    axis = int(np.argmax(np.abs(part.strides) * (np.array(part.shape) > 1)))
-    count = max(PAGES_AT_ONCE // max(abs(part.strides[axis]), 1), 1)
-    return [(*[slice(None)] * axis, slice(at, at + count)) for at in range(0, part.shape[axis], count)]
-
-
-def _read_part(path: Path, key: Key) -> np.ndarray:
-    part = np.load(path, mmap_mode="r")[(*key, ...)]
-    values = np.empty(part.shape, part.dtype.newbyteorder("="))
-    for stretch in _stretches(part):
-        values[stretch] = np.load(path, mmap_mode="r")[(*key, ...)][stretch]
-    return values
-
-
-def _write_part(path: Path, shape: tuple[int, ...], region: Key, values: np.ndarray) -> None:
-    for stretch in _stretches(np.load(path, mmap_mode="r").reshape(shape)[region]):
-        np.load(path, mmap_mode="r+").reshape(shape)[region][stretch] = values[stretch]
+def _map(path: Path, shape: tuple[int, ...], mode: Any = "r") -> np.ndarray:
+    return np.load(path, mmap_mode=mode).reshape(shape)
 
 
 def write(result: BlockedDataset, path: Path, style: Any = None, std_path: Path | None = None) -> None:
     if path.suffix.lower() == ".npz":
         arrays: dict[str, Any] = {
             str(name): variable.values
-            if variable.dtype.kind in "Mm"
+            if variable.dtype.kind in "Mm" and not getattr(style, "dates", None)
             else stored_form(str(name), variable, style).values
             for name, variable in result.load().variables.items()
         }
@@ -95,5 +82,5 @@ def write(result: BlockedDataset, path: Path, style: Any = None, std_path: Path 
         np.lib.format.open_memmap(target, "w+", array.dtype, stored_shape(name, array.shape, style))
     for name, region, values in result.pieces():
         if name in paths:
-            _write_part(paths[name], result.skeleton[name].shape, region, values)
+            write_mapped(partial(_map, paths[name], result.skeleton[name].shape, "r+"), region, values)
     return None

@@ -14,9 +14,12 @@ from koopman_core.io.lazy import gather
 from koopman_core.io.names import listing
 from koopman_core.io.options import Reading
 from koopman_core.io.record import Record, naming
+from koopman_core.io.spool import is_compressed, spooled
 from koopman_core.progress import track
 from koopman_core.series.clock import clock_for
 from koopman_core.series.snapshots import IN_MEMORY_ENTRIES
+
+MOST_OPEN_FILES = 100  # beyond about this many, each block of sensors would reopen them all
 
 
 def read_record(paths: str | Path | Sequence[str | Path], **options: Any) -> Record:
@@ -34,6 +37,12 @@ def read_record(paths: str | Path | Sequence[str | Path], **options: Any) -> Rec
         read_file(files[0], reading, lambda *_: record.dataset.load())
         for each in records:
             each.dataset.close()
+    else:
+        stored = {name: record.dataset.variables[name] for name in record.variables}
+        slow = [name for name in stored if is_compressed(stored[name]) or len(files) > MOST_OPEN_FILES]
+        record = replace(
+            record, dataset=record.dataset.assign({name: spooled(stored[name]) for name in slow})
+        )
     return (
         _with_step(record, reading.dt) if reading.dt and record.time in record.dataset.variables else record
     )

@@ -76,7 +76,7 @@ def forecast_figure(
     """The end of the record and the forecast, a panel for each column."""
     figure, axes = _panels(len(labels), times, time_label)
     for sensor, panel in enumerate(axes):
-        panel.plot(past_times, past[:, sensor], ".-", color=BLACK, lw=0.6, ms=2, label="record")
+        panel.plot(past_times, past[:, sensor], ".", color=BLACK, ms=3, label="record")
         panel.plot(
             times, values[:, sensor], ".-" if len(times) < 300 else "-", color=BLUE, ms=3, label="forecast"
         )

@@ -89,7 +89,8 @@ def test_a_full_disk(name):
     run = [sys.executable, "-B", "-c", limit, *FILL.split(), "-o", name]
     result = subprocess.run(run, capture_output=True, text=True)
     assert result.returncode == 1 and f"Error: {name}: writing failed" in result.stderr
-    assert len(result.stderr.splitlines()) <= 2 and contents() == before
+    assert len(result.stderr.partition("Error")[2].splitlines()) == 1 and "Traceback" not in result.stderr
+    assert contents() == before
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])

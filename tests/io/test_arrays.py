@@ -104,6 +104,12 @@ def test_what_cannot_be_told_is_asked_for(tmp_path, arrays, options, message):
         read_record(tmp_path / "in.npz", **options)
 
 
+def test_a_meshgrid_is_not_data(tmp_path):
+    times, places = np.meshgrid(T, np.arange(3.0))
+    scipy.io.savemat(tmp_path / "in.mat", {"X": places, "T": times, "Y": U, "t": T})
+    assert read_record(tmp_path / "in.mat").variables == ("Y",)
+
+
 def test_a_pickle_named_npy_is_never_loaded(tmp_path):
     np.save(tmp_path / "in.npy", np.array([{}, {}]))
     with pytest.raises(KoopmanError, match="pickle"):

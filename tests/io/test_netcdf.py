@@ -69,6 +69,18 @@ def test_months_in_any_calendar_get_their_bounds(tmp_path, calendar):
     )
 
 
+@pytest.mark.parametrize("calendar", ["standard", "360_day"])
+@pytest.mark.parametrize("suffix", [".nc", ".h5", ".csv"])
+def test_other_dates_and_text_along_time_are_missing_at_new_times(tmp_path, calendar, suffix):
+    days = xr.date_range("2000-01-01", periods=8, calendar=calendar).values[[0, 1, 3, 4, 5, 6, 7]]
+    field(days).assign_coords(issued=("time", days), by=("time", list("abcdefg"))).to_netcdf(
+        tmp_path / "in.nc"
+    )
+    record, path = read_record(tmp_path / "in.nc"), tmp_path / f"out{suffix}"
+    write_result(plan_reconstruction(record.series(), method="linear").result, path, record)
+    assert list(read_record(path).dataset["by"].values[:4]) == ["a", "b", "", "c"]
+
+
 def test_months_since_stay_numbers(tmp_path):
     data = field(np.array([0, 1, 3, 4]))
     data.time.attrs["units"] = "months since 1960-01-01"

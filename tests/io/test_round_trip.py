@@ -91,3 +91,17 @@ def test_a_large_record_streams_in_and_out(tmp_path, monkeypatch, suffix):
         np.testing.assert_array_equal(written["v"], -values)
     sent = pickle.loads(pickle.dumps(record.dataset))  # as to a dask worker
     np.testing.assert_array_equal(sent[record.variables[0]][19:21, 3], values[19:21, 3])
+
+
+@pytest.mark.parametrize("suffix", [".nc", ".h5"])
+def test_a_large_compressed_file_is_unpacked_once(tmp_path, monkeypatch, suffix):
+    monkeypatch.setattr("koopman_core.io.read.IN_MEMORY_ENTRIES", 0)
+    monkeypatch.setattr("koopman_core.io.spool.STORED_BLOCK", 50)
+    values, path = np.random.default_rng(0).random((7, 5, 6), "f4"), tmp_path / f"in{suffix}"
+    data = xr.Dataset({"u": (("time", "y", "x"), values)}, {"time": np.arange(7)})
+    data.to_netcdf(path, encoding={"u": {"zlib": True, "chunksizes": (2, 3, 4)}})
+    record = read_record(path, var="u")
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(record.dataset.u))[:, 1], values[:, 1])
+    np.testing.assert_array_equal(record.dataset.u[:, 0], values[:, 0])
+    path.write_bytes(bytes(path.stat().st_size))
+    np.testing.assert_array_equal(record.dataset.u, values, strict=True)

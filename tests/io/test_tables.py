@@ -158,6 +158,20 @@ def test_local_midnights_are_a_day_apart_across_daylight_saving(read):
     )
 
 
+@pytest.mark.parametrize("pattern", ["%Y-%m", "%b %Y", "%B %Y", "%b-%y", "%m/%Y", "%Y%m"])
+def test_months_in_their_own_style(read, tmp_path, pattern):
+    text = "month,a\n" + "".join(
+        f"{month:{pattern}},1\n" for month in pd.date_range("2020-10", periods=9, freq="MS")
+    )
+    assert read(text).series().clock.unit == "months" and rewritten(read(text), tmp_path) == text
+
+
+def test_a_very_wide_table(read):
+    values = np.random.default_rng(0).random((4, 8000))
+    record = read(pd.DataFrame(values, pd.Index(range(4), name="t")).to_csv())
+    np.testing.assert_array_equal(record.dataset["data"], values)
+
+
 def test_dates_gain_the_fields_that_finer_times_need(read, tmp_path):
     written = rewritten(
         read(dated("%d/%m/%Y")), tmp_path, pd.date_range("2021-03-11", periods=2, freq="90min")

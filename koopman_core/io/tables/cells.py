@@ -20,7 +20,7 @@ from koopman_core.io.options import Reading
 from koopman_core.io.tables.numbers import TEXT
 
 SEPARATORS = "\t;|, "  # a comma may be a decimal mark and a space part of a date, so they come last
-SAMPLE_LINES = 200
+SAMPLE_LINES, SAMPLE_CHARACTERS = 200, 2000
 EXCEL_SHAPE = (1_048_576, 16_384)
 _FORMULA = re.compile(r"[=@].|[+-].*[A-Za-z].*[(|!]", re.DOTALL)
 
@@ -31,7 +31,7 @@ class Grid:
     lines: np.ndarray  # each row's line in the file, from 1
     widths: np.ndarray  # how many cells each row really had
     separator: str = ","
-    byte_order_mark: bool = False
+    encoding: str = "utf-8"  # to write in
     sheet: str | None = None
 
     def transposed(self) -> "Grid":
@@ -53,7 +53,7 @@ def _read_text(path: Path, reading: Reading) -> Grid:
             f"this is not {reading.encoding.removesuffix('-sig')} text. "
             "Pass --encoding, such as cp1252 or utf-16, or save it as UTF-8."
         ) from None
-    sample = [line for line in islice(io.StringIO(text), SAMPLE_LINES) if line.strip()]
+    sample = [line[:SAMPLE_CHARACTERS] for line in islice(io.StringIO(text), SAMPLE_LINES) if line.strip()]
     sample = sample[len(sample) // 2 :]
     separator = next((mark for mark in SEPARATORS if _usual_width(sample, mark) > 1), ",")
     lines = io.StringIO(text)
@@ -62,7 +62,8 @@ def _read_text(path: Path, reading: Reading) -> Grid:
     cells, widths = _padded([row for _, row in numbered])
     with path.open("rb") as file:
         marked = file.read(3) == b"\xef\xbb\xbf"
-    return Grid(cells, np.array([line for line, _ in numbered]), widths, separator, marked)
+    encoding = "utf-8-sig" if marked else reading.encoding.removesuffix("-sig")
+    return Grid(cells, np.array([line for line, _ in numbered]), widths, separator, encoding)
 
 
 def _rows(lines: Any, separator: str) -> Any:
@@ -70,7 +71,7 @@ def _rows(lines: Any, separator: str) -> Any:
 
 
 def _usual_width(lines: list[str], separator: str) -> int:
-    return max(Counter(map(len, _rows(lines, separator))).most_common(1), default=(0,))[0]
+    return max(Counter(len(next(_rows([line], separator))) for line in lines).most_common(1), default=(0,))[0]
 
 
 def _padded(rows: list[list[str]]) -> tuple[np.ndarray, np.ndarray]:
@@ -110,8 +111,8 @@ def _cell_text(cell: object) -> str:
     return str(cell).removesuffix(" 00:00:00") if isinstance(cell, datetime) else str(cell)
 
 
-def write_text(rows: list[list[Any]], path: Path, separator: str, byte_order_mark: bool) -> None:
-    with path.open("w", encoding="utf-8-sig" if byte_order_mark else "utf-8", newline="") as file:
+def write_text(rows: list[list[Any]], path: Path, separator: str, encoding: str) -> None:
+    with path.open("w", encoding=encoding, newline="") as file:
         csv.writer(file, delimiter=separator, lineterminator="\n").writerows(rows)
 
 

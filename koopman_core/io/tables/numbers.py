@@ -1,6 +1,7 @@
 """Numbers as people write them in tables."""
 
 import re
+from contextlib import suppress
 
 import numpy as np
 
@@ -36,13 +37,13 @@ def decimal_mark(cells: np.ndarray, separator: str) -> str:
 
 def parse_numbers(cells: np.ndarray, decimal: str) -> tuple[np.ndarray, np.ndarray]:
     """The values of `cells`, NaN where missing, and a mask of the cells that are no number."""
-    plain = np.where(cells == "", "nan", cells)
-    if decimal == ".":
-        try:
-            return plain.astype(float), np.zeros(cells.shape, bool)
-        except ValueError:
-            pass
-    parsed = [_parse(cell, decimal) for cell in plain.ravel().tolist()]
+    texts = cells.ravel().tolist()
+    plain = ["nan" if text in MISSING else text for text in texts]
+    if decimal == ",":  # a point then groups thousands, which only the careful route checks
+        plain = [text.replace(".", "?").replace(",", ".") for text in plain]
+    with suppress(ValueError):
+        return np.array(plain, float).reshape(cells.shape), np.zeros(cells.shape, bool)
+    parsed = [_parse(text, decimal) for text in texts]
     bad = np.array([value is None for value in parsed], bool).reshape(cells.shape)
     return np.array([np.nan if value is None else value for value in parsed]).reshape(cells.shape), bad
 

@@ -76,7 +76,7 @@ def read(path: Path, reading: Reading) -> Record:
         decimal,
         grid.separator,
         path.suffix.lower(),
-        grid.byte_order_mark,
+        grid.encoding,
         grid.sheet,
         reading.dt or 1.0,
     )

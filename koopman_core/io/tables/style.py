@@ -21,6 +21,6 @@ class TableStyle:
     decimal: str = "."
     separator: str | None = None
     suffix: str = ""
-    byte_order_mark: bool = False
+    encoding: str = "utf-8"
     sheet: str | None = None
     step: float = 1.0  # between rows, where no column gives the time

@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from koopman_core.errors import KoopmanError
-from koopman_core.io.dates import DateStyle
+from koopman_core.io.dates import DateStyle, are_dates, as_texts
 from koopman_core.io.formats import format_of
 from koopman_core.io.names import without_companions
 from koopman_core.io.tables.cells import inert, write_excel, write_text
@@ -61,7 +61,7 @@ def write(
         )
     else:
         for rows, target in zip(tables, filter(None, [path, std_path]), strict=False):
-            write_text(rows, target, style.separator or ",", style.byte_order_mark)
+            write_text(rows, target, style.separator or ",", style.encoding)
 
 
 def _with_times_if_needed(style: TableStyle, times: np.ndarray, time: str) -> TableStyle:
@@ -117,7 +117,7 @@ def _cells(values: np.ndarray, style: TableStyle, excel: bool) -> np.ndarray:
     flat = values.ravel()
     if flat.dtype.kind == "m":
         flat = flat / np.timedelta64(1, "s")
-    if flat.dtype.kind == "M" or hasattr(flat[0], "calendar"):
+    if are_dates(flat):
         dates = style.dates or DateStyle()
         if excel and flat.dtype.kind == "M" and dates.is_plain:
             cells = flat.astype("M8[D]" if (flat.astype("M8[D]") == flat).all() else "M8[us]").astype(object)
@@ -128,7 +128,7 @@ def _cells(values: np.ndarray, style: TableStyle, excel: bool) -> np.ndarray:
     elif excel:
         cells = np.array([_typed(cell) for cell in flat.tolist()], object)
     else:
-        cells = np.array([inert(str(cell)) for cell in flat.tolist()], object)
+        cells = np.array([inert(text) for text in as_texts(flat)], object)
     return cells.reshape(*values.shape, -1)
 
 
