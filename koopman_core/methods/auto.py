@@ -44,7 +44,9 @@ class Auto(Method):
         if self.delays is not None:
             return [hankel]
         # Each run has amplitudes of its own, so short ones say nothing about exponents.
-        methods: list[Method] = [OptDMD(self.rank)] if np.bincount(states.run).max() >= 6 or not states.run.any() else []
+        methods: list[Method] = (
+            [OptDMD(self.rank)] if np.bincount(states.run).max() >= 6 or not states.run.any() else []
+        )
         if len(states.window_starts(2)) >= 2:
             methods += [DMD(rank=self.rank), hankel]
             if len(states) >= FEWEST_FOR_KERNEL and states.values.shape[1] <= MOST_KERNEL_COORDINATES:
@@ -63,7 +65,9 @@ class Auto(Method):
                 best, least = method, error
             if least < EXACT:
                 break
-        remarks = [f"Chose {best.name}. Its forecasts of the held-out end had {least:.2g} of the mean's error."]
+        remarks = [
+            f"Chose {best.name}. Its forecasts of the held-out end had {least:.2g} of the mean's error."
+        ]
         return best, (*remarks, *(["It has no skill over the mean there."] if least >= NO_SKILL else []))
 
 
@@ -79,7 +83,13 @@ def _forecast_error(method: Method, states: States, split: int) -> float:
             rows = rows[states.run[rows] == states.run[origin - 1]]
             if len(rows):
                 with np.errstate(all="ignore"):
-                    missed += np.sum(np.abs(dynamics.continued(states.subset(slice(origin)), states.steps[rows]) - states.values[rows]) ** 2)
+                    missed += np.sum(
+                        np.abs(
+                            dynamics.continued(states.subset(slice(origin)), states.steps[rows])
+                            - states.values[rows]
+                        )
+                        ** 2
+                    )
                 spread += np.sum(np.abs(mean - states.values[rows]) ** 2)
     except KoopmanError:
         return np.inf

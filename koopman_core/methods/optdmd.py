@@ -98,7 +98,9 @@ class ModeSum(Dynamics):
 
     def continued(self, past: States, steps: np.ndarray) -> np.ndarray:
         recent = past.subset(slice(-SEARCHED_ROWS, None))
-        return self._sum(ModeSum.fitted(self.exponents, recent).final_modes, steps - past.steps[-1], past.values)
+        return self._sum(
+            ModeSum.fitted(self.exponents, recent).final_modes, steps - past.steps[-1], past.values
+        )
 
     def trajectory(self, states: States, steps: np.ndarray) -> np.ndarray:
         return self._sum(self.modes, steps - states.steps[0], states.values)

@@ -40,22 +40,28 @@ class Search:
     def _longest(self) -> float:
         return max(times[-1] - times[0] for times, _ in self.runs)
 
+    @cached_property
+    def _constant(self) -> Fit:
+        return Fit.of(Exponents.constant(), self.runs)
+
     def best(self) -> Fit:
         """The fit with the least generalised cross-validation error."""
-        constant = Fit.of(Exponents.constant(), self.runs)
-        first = self._grown(constant, terms=1)
+        first = self._grown(self._constant, terms=1)
         series = self._harmonic(first) if self.most is None else None
-        if series is not None and self._score(series) < 1e-5 * self._score(constant):
-            return self._polished(
-                series if self._score(series) < 1e-9 * self._score(constant) else self._grown(series, terms=6)
-            )
+        if series is not None and self._explains_nearly_all(series):
+            return self._polished(self._grown(series, least_share=0.2))
         free = self._grown(first)
         if self.most is None and len(free.exponents) > len(first.exponents):
             series = min(filter(None, (series, self._harmonic(free))), key=self._score, default=None)
         simpler = series is not None and len(series.exponents) <= len(free.exponents)
-        if series is not None and (not self._beats(free, series) if simpler else self._beats(series, free)):
+        if series is not None and (
+            not self._beats(free, series) if simpler else self._beats(series, free, 1.5)
+        ):
             free = self._grown(series, terms=6)
         return self._polished(free)
+
+    def _explains_nearly_all(self, fit: Fit) -> bool:
+        return self._score(fit) < 1e-5 * self._score(self._constant)
 
     def _polished(self, fit: Fit) -> Fit:
         """Refined fully, without terms that later ones made needless, and undamped if that fits as well."""
@@ -96,27 +102,32 @@ class Search:
         """Twice the log-likelihood gained when a misfit falls from `before` to `after`."""
         return -np.inf if not 0 < after < np.inf else self._count * self._width(fit) * np.log(before / after)
 
-    def _beats(self, fit: Fit, other: Fit) -> bool:
-        return self._evidence(self._score(other), self._score(fit), fit) > 2 * np.log(self._count) + 5
+    def _beats(self, fit: Fit, other: Fit, searches: float = 1) -> bool:
+        by_chance = searches * (2 * np.log(self._count) + 7)
+        return self._evidence(self._score(other), self._score(fit), fit) > by_chance
 
-    def _grown(self, fit: Fit, terms: int = MOST_EXPONENTS) -> Fit:
+    def _grown(self, fit: Fit, terms: int = MOST_EXPONENTS, least_share: float = 0) -> Fit:
+        """With more terms, each of which promises to remove `least_share` of the misfit."""
         most = (self.most or min(MOST_EXPONENTS, 0.7 * self._count / len(self.runs))) + 1
         best, failures = fit, 0
         for _ in range(terms):
             if fit.misfit <= self.floor:
                 break
-            larger = [fit.exponents.plus_free(start, self._real, self.damped) for start in self._starts(fit)]
+            larger = [
+                fit.exponents.plus_free(start, self._real, self.damped)
+                for start in self._starts(fit, least_share)
+            ]
             trials = [refine(exponents, self.runs, 10) for exponents in larger if len(exponents) <= most]
             if not trials:
                 break
             fit = min(trials, key=self._score)
-            if self.most is not None or self._beats(fit, best):
+            if self.most is not None or self._beats(fit, best, failures + 1):
                 best, failures = fit, 0
             elif (failures := failures + 1) == 3:
                 break
         return best
 
-    def _starts(self, fit: Fit) -> list[complex]:
+    def _starts(self, fit: Fit, least_share: float) -> list[complex]:
         """The oscillation, and for real data the pure decay or growth, that explain most of the remainder."""
         finer = 1 if self._on_grid else 8
         size = int(min(2 ** np.ceil(np.log2(4 * finer * (self._longest + 1))), LONGEST_TRANSFORM))
@@ -128,7 +139,7 @@ class Search:
         decays = [decay for decay in decays if decay > -FASTEST_DECAY / 2]
         gains = np.array([self._periodogram(fit, decay, finer, size) for decay in decays]) * allowed
         row, column = np.unravel_index(gains.argmax(), gains.shape)
-        starts = [complex(decays[row], angles[column])]
+        starts = [complex(decays[row], angles[column])] if gains.max() >= least_share * fit.misfit else []
         if self._real and self.damped:
             rates = np.array([3, 0.5, -0.5, -2, -6, -20, -60]) / self._longest
             rates = rates[rates > -FASTEST_DECAY / 2]
@@ -137,7 +148,7 @@ class Search:
                 curves = np.exp(np.outer(run.times, rates))
                 fresh = np.linalg.norm(curves - run.span @ (adjoint(run.span) @ curves), axis=0) ** 2
                 explained += ((curves.T @ run.remainder) ** 2).sum(axis=1) / (fresh + 1e-12)
-            if explained.max() > 0.5 * gains.max():
+            if explained.max() > max(0.5 * gains.max(), least_share * fit.misfit):
                 starts.append(complex(rates[explained.argmax()]))
         return starts
 
@@ -175,7 +186,7 @@ class Search:
                 series = self._series(strongest / divisor, divisor)
                 if best is None or self._beats(series, best):
                     best = series
-                if best.misfit <= self.floor:
+                if self._explains_nearly_all(best):
                     break
         return best if best is not None and len(best.exponents) > 3 else None
 

@@ -80,7 +80,14 @@ def fit_amplitudes(exponents: np.ndarray, run: Run) -> RunFit:
     along = adjoint(span) @ values
     from_span = adjoint(right[keep]) / singular[keep] / sizes[:, None]
     remainder = values - span @ along
-    return RunFit(times, columns, span, from_span, from_span @ along, remainder if np.iscomplexobj(values) else remainder.real)
+    return RunFit(
+        times,
+        columns,
+        span,
+        from_span,
+        from_span @ along,
+        remainder if np.iscomplexobj(values) else remainder.real,
+    )
 
 
 @dataclass(frozen=True)

@@ -33,19 +33,25 @@ class FieldEquation:
 
     def _powers(self, spectra: np.ndarray) -> list[np.ndarray]:
         u = self.fields(spectra)
-        return [self.transform(power) for power in ((u * u, u * u * u) if self.is_real else (u * u.conj() * u,))]
+        return [
+            self.transform(power) for power in ((u * u, u * u * u) if self.is_real else (u * u.conj() * u,))
+        ]
 
     def terms(self, spectra: np.ndarray) -> np.ndarray:
         """(term, ..., wavenumber): each term's spectrum, with a coefficient of 1."""
         linear = [derivative * spectra for derivative in self._derivatives]
-        return np.array(linear + [d * power for power in self._powers(spectra) for d in self._derivatives[:3]])
+        return np.array(
+            linear + [d * power for power in self._powers(spectra) for d in self._derivatives[:3]]
+        )
 
     def stepped(self, spectra: np.ndarray, coefficients: np.ndarray, substeps: int) -> np.ndarray:
         """One unit of time later, by Cox and Matthews's ETDRK4. Leading axes of `coefficients` broadcast."""
         scaled = coefficients / substeps
         rate = scaled[..., :LINEAR_ORDERS] @ self._derivatives
         rate = np.minimum(rate.real, MOST_GROWTH / substeps) + 1j * rate.imag
-        symbols = [scaled[..., i : i + 3] @ self._derivatives[:3] for i in range(LINEAR_ORDERS, scaled.shape[-1], 3)]
+        symbols = [
+            scaled[..., i : i + 3] @ self._derivatives[:3] for i in range(LINEAR_ORDERS, scaled.shape[-1], 3)
+        ]
         whole, half, halfway = np.exp(rate), np.exp(rate / 2), _phis(rate / 2)[0] / 2
         phi1, phi2, phi3 = _phis(rate)
         first, middle, last = phi1 - 3 * phi2 + 4 * phi3, 2 * phi2 - 4 * phi3, 4 * phi3 - phi2

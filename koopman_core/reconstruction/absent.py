@@ -21,7 +21,7 @@ from koopman_core.series.series import Series
 
 NO_SKILL = 0.97  # of the mean's error
 DECISIVE = 2e-3  # of linear interpolation's error; nothing else need be tried
-EXACT = 1e-6
+EXACT, ROUNDING = 1e-3, 1e-7
 MOST_KEPT_SENSORS, MOST_KEPT_ENTRIES = 2048, 2**20
 
 
@@ -37,8 +37,10 @@ class AbsentFill:
 def reduced(series: Series, method: str) -> tuple[States, Reduction]:
     rows, sensors = series.snapshots.shape
     keep = method == "pchip" or (sensors <= MOST_KEPT_SENSORS and rows * sensors <= MOST_KEPT_ENTRIES)
-    reduction = reduce_snapshots(series.snapshots, series.coverage.sensors, series.factors, None, keep)
-    states = States(reduction.coordinates, series.steps, series.run, series.clock.dt, series.on_grid, reduction.resolution)
+    reduction = reduce_snapshots(series.snapshots, series.coverage.sensors, series.factors, 1, keep)
+    states = States(
+        reduction.coordinates, series.steps, series.run, series.clock.dt, series.on_grid, reduction.resolution
+    )
     return states, reduction
 
 
@@ -54,21 +56,27 @@ def hold_contests(
 ) -> list[Contest]:
     """One contest for each kind of gap."""
     if np.bincount(states.run).max() < 3:
-        raise KoopmanError(f"at least 3 observed snapshots are needed, and there are {np.bincount(states.run).max()}")
+        raise KoopmanError(
+            f"at least 3 observed snapshots are needed, and there are {np.bincount(states.run).max()}"
+        )
     if not np.isin(wanted.run, states.run).all():
         raise KoopmanError("one of the runs has no observed value at all; leave it out")
     kinds = gap_kinds(states, wanted, seed)
     makers: list[candidates.Maker] = [lambda: [mean_estimator(), interpolant("linear")]]
     if method == "auto":
         is_line = max(_field_shape(series, reduction), default=0) == states.values.shape[1]
-        makers += candidates.automatic(states, wanted, seed, isinstance(reduction.basis, SensorBasis), is_line)
+        makers += candidates.automatic(
+            states, wanted, seed, isinstance(reduction.basis, SensorBasis), is_line
+        )
     elif method not in ("mean", "linear"):
         makers.append(lambda: [candidates.named(method, states, wanted, seed, settings)])
         if method not in candidates.BASELINES:
             kinds = [replace(kind, folds=kind.folds[: max(3, 600 // len(states))]) for kind in kinds]
     contests = [Contest(states, kind) for kind in kinds]
     for make in track(makers, "Validating estimators"):
-        undecided = [contest for contest in contests if try_all or method != "auto" or not _is_decided(contest)]
+        undecided = [
+            contest for contest in contests if try_all or method != "auto" or not _is_decided(contest)
+        ]
         for estimator in make() if undecided else []:
             for contest in undecided:
                 contest.enter(estimator)
@@ -86,12 +94,14 @@ def _is_decided(contest: Contest) -> bool:
     if not contest.errors:
         return False
     best = min(contest.errors.values())
-    constant = np.linalg.norm(np.ptp(contest.states.values.real, axis=0)) == 0 and best == 0
-    # Against a fine record's linear error, splines are as decisive; so the error must be small outright too.
-    return constant or best < 1e-10 or (best < DECISIVE * min(contest.errors["linear"], 0.5) and contest.errors["linear"] > 0.02)
+    # On a finely sampled record any spline is that far ahead of linear interpolation, which proves little.
+    linear = contest.errors["linear"]
+    return best < ROUNDING or (linear > 0.02 and best < DECISIVE * min(linear, 0.5))
 
 
-def fill_absent(series: Series, wanted: Moments, method: str, seed: int, settings: dict[str, Any]) -> AbsentFill:
+def fill_absent(
+    series: Series, wanted: Moments, method: str, seed: int, settings: dict[str, Any]
+) -> AbsentFill:
     """`series` holds complete snapshots only."""
     states, reduction = reduced(series, method)
     values = np.empty((len(wanted.steps), states.values.shape[1]), states.values.dtype)
@@ -106,13 +116,23 @@ def fill_absent(series: Series, wanted: Moments, method: str, seed: int, setting
             raise KoopmanError(f"{' and '.join(weights)} diverges {kind.label}; try the method kriging")
         if method == "auto" and "mean" not in weights:
             smooth = spatial_filter(validated.values, contest.truth, _field_shape(series, reduction))
-            validated, estimate = (part._replace(values=smooth(part.values)) for part in (validated, estimate))
-        hidden, misses = Moments(states.steps, states.run).subset(kind.hidden), validated.values - contest.truth
+            validated, estimate = (
+                part._replace(values=smooth(part.values)) for part in (validated, estimate)
+            )
+        hidden, misses = (
+            Moments(states.steps, states.run).subset(kind.hidden),
+            validated.values - contest.truth,
+        )
         claimed, variance = time_profile(hidden, misses, validated.variance, asked, estimate.variance)
         values[kind.members], by_time[kind.members] = estimate.values, np.sqrt(variance)
-        error, windows = contest.error_of(validated.values), sum(1 + (np.diff(fold.hidden) > 1).sum() for fold in kind.folds)
+        error, windows = (
+            contest.error_of(validated.values),
+            sum(1 + (np.diff(fold.hidden) > 1).sum() for fold in kind.folds),
+        )
         scaled = misses / np.sqrt(claimed)[:, None]
-        profiles.append((kind.members, sensor_profile(scaled, windows, reduction.basis, series.snapshots, error < EXACT)))
+        profiles.append(
+            (kind.members, sensor_profile(scaled, windows, reduction.basis, series.snapshots, error < EXACT))
+        )
         summary += _sentences(contest, weights, error)
     left_out = _truncation(states, reduction)
 
@@ -147,7 +167,9 @@ def _truncation(states: States, reduction: Reduction) -> Combiner | None:
 
 
 def _sentences(contest: Contest, weights: dict[str, float], error: float) -> list[str]:
-    mixture = " + ".join(name if len(weights) == 1 else f"{weight:.0%} {name}" for name, weight in weights.items())
+    mixture = " + ".join(
+        name if len(weights) == 1 else f"{weight:.0%} {name}" for name, weight in weights.items()
+    )
     sentences = [
         f"Filled {len(contest.kind.members):,} times {contest.kind.label} with {mixture}.",
         f"Expected error: {error:.2g} of the fluctuation, against {contest.errors['linear']:.2g} for linear "

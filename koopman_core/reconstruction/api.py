@@ -26,7 +26,9 @@ def _std_attrs(variable: Variable) -> dict[str, Any]:
 OUTPUTS = [
     Output(""),
     Output("_std", lambda dtype: np.finfo(dtype).dtype, _std_attrs),
-    Output("_filled", lambda _: bool, lambda variable: {"long_name": f"whether {variable.name} was filled in"}),
+    Output(
+        "_filled", lambda _: bool, lambda variable: {"long_name": f"whether {variable.name} was filled in"}
+    ),
 ]
 
 
@@ -71,9 +73,15 @@ def plan_reconstruction(
     schedule = make_schedule(series, step, at)
     observed = series.coverage.rows
     complete, holes = _completed(series, seed)
-    source = np.where((schedule.source >= 0) & observed[schedule.source], np.cumsum(observed)[schedule.source] - 1, -1)
+    source = np.where(
+        (schedule.source >= 0) & observed[schedule.source], np.cumsum(observed)[schedule.source] - 1, -1
+    )
     absent = np.flatnonzero(source < 0)
-    between = fill_absent(complete, schedule.moments.subset(absent), method, seed, settings) if len(absent) else None
+    between = (
+        fill_absent(complete, schedule.moments.subset(absent), method, seed, settings)
+        if len(absent)
+        else None
+    )
     summary = [*(holes.summary if holes else []), *(between.summary if between else [])]
     summary = summary or ["Nothing is missing at these times; the values are unchanged."]
     live, stored, order = series.coverage.sensors, series.subset(observed).snapshots, source.clip(0)

@@ -26,7 +26,11 @@ def time_profile(
     level = np.mean(claimed) + TINY
     claimed, wanted_claim = (np.maximum(claim / level, 1e-12) for claim in (claimed, wanted_claim))
     span = max(np.ptp(hidden.steps), 1)
-    scattered = len(squared) <= 400 and not hidden.run.any() and np.diff(np.sort(hidden.steps)).max(initial=0) < span / 4
+    scattered = (
+        len(squared) <= 400
+        and not hidden.run.any()
+        and np.diff(np.sort(hidden.steps)).max(initial=0) < span / 4
+    )
     lags = np.abs(hidden.steps[:, None] - hidden.steps) if scattered else None
 
     def local(lags: np.ndarray | None, width: float, ratios: np.ndarray, own: bool) -> np.ndarray | float:
@@ -38,7 +42,11 @@ def time_profile(
     def cost(choice: tuple[float, float]) -> float:
         power, width = choice
         variance = claimed**power * local(lags, width, squared / claimed**power, True) + TINY
-        return float(np.sum(np.log(variance) + squared / variance)) + 0.3 * (power != 1) + 0.5 * np.isfinite(width)
+        return (
+            float(np.sum(np.log(variance) + squared / variance))
+            + 0.3 * (power != 1)
+            + 0.5 * np.isfinite(width)
+        )
 
     widths = (np.inf, span / 10, span / 30, span / 80) if scattered else (np.inf,)
     power, width = min(((power, width) for power in (1, 0.7, 0.4) for width in widths), key=cost)
@@ -63,17 +71,25 @@ class SensorProfile:
         return self.factor * np.sqrt(self.typical * (variance / self.typical) ** self.trust)
 
 
-def sensor_profile(misses: np.ndarray, independent: int, basis: Basis, snapshots: Snapshots, exact: bool) -> SensorProfile:
+def sensor_profile(
+    misses: np.ndarray, independent: int, basis: Basis, snapshots: Snapshots, exact: bool
+) -> SensorProfile:
     """`misses` are (hidden moment, coordinate) errors over their time profile, `independent` of them unrelated.
 
-    Where the fill is `exact` to rounding, a few error patterns are detail enough.
+    Where the fill is all but `exact`, a few error patterns are detail enough.
     """
     misses = misses[:: -(-len(misses) // 600)]
     count = len(misses)
     vectors, sizes = factor_gram(misses @ adjoint(misses))
     energy = np.cumsum(sizes**2) / np.sum(sizes**2)
     # Sensors kept as they are cost nothing to lift, and may differ in size by any factor.
-    rank = count if snapshots.shape[1] <= 2 * SAMPLED_SENSORS else 2 if exact else np.searchsorted(energy, 0.99) + 1
+    rank = (
+        count
+        if snapshots.shape[1] <= 2 * SAMPLED_SENSORS
+        else 8
+        if exact
+        else np.searchsorted(energy, 0.99) + 1
+    )
     rank = min(rank, count, MOST_PATTERNS if rank < count else count)
     patterns = basis.combiner(adjoint(vectors[:, :rank]) @ misses / np.sqrt(count * energy[rank - 1]))
 
@@ -94,7 +110,9 @@ def sensor_profile(misses: np.ndarray, independent: int, basis: Basis, snapshots
     others = variance * np.maximum(1 - squared / (squared.sum(axis=0) + TINY), 1e-6) * count / (count - 1)
     scores = errors / np.sqrt(typical * (others / typical) ** trust)
     parts = np.sqrt(2) * np.concatenate([scores.real, scores.imag]) if np.iscomplexobj(scores) else scores
-    return SensorProfile(patterns, typical, trust, float(np.quantile(np.abs(parts), COVERED)) / NORMAL_QUANTILE)
+    return SensorProfile(
+        patterns, typical, trust, float(np.quantile(np.abs(parts), COVERED)) / NORMAL_QUANTILE
+    )
 
 
 def _sample(sensors: int) -> list[slice]:

@@ -38,7 +38,9 @@ class Contest:
     def error_of(self, values: np.ndarray) -> float:
         fluctuation = np.linalg.norm(self.truth - self.states.values.mean(axis=0))
         with np.errstate(all="ignore"):
-            return float(np.linalg.norm(values - self.truth) / max(fluctuation, self.states.resolution, 1e-300))
+            return float(
+                np.linalg.norm(values - self.truth) / max(fluctuation, self.states.resolution, 1e-300)
+            )
 
     def weights(self) -> dict[str, float]:
         """The mixture of the leading estimators with the least validation error."""
@@ -67,13 +69,20 @@ class Contest:
 
     def blend(self, weights: dict[str, float], wanted: Moments | None = None) -> Estimate:
         """The mixture at `wanted`, or on the hidden snapshots, with variances on the validated scale."""
-        safest = min((name for name in self.errors if not self.estimators[name].can_explode), key=self.errors.__getitem__)
+        safest = min(
+            (name for name in self.errors if not self.estimators[name].can_explode),
+            key=self.errors.__getitem__,
+        )
         guarded = len(self.errors) > 3 and any(self.estimators[name].can_explode for name in weights)
         parts = {name: self._estimate(name, wanted) for name in {*weights, *([safest] if guarded else [])}}
         values, variance = [], []
         for name, weight in weights.items():
             part = parts[name]
-            if guarded and self.estimators[name].can_explode and self.errors[name] > 0.3 * self.errors[safest]:
+            if (
+                guarded
+                and self.estimators[name].can_explode
+                and self.errors[name] > 0.3 * self.errors[safest]
+            ):
                 safe = parts[safest]
                 wild = np.linalg.norm(part.values - safe.values, axis=1) ** 2 > WILD * safe.variance
                 part = Estimate(np.where(wild[:, None], safe.values, part.values), safe.variance)

@@ -25,7 +25,9 @@ FLOW_SETTINGS = {"kernel", "bandwidth", "delays"}
 Maker = Callable[[], list[Estimator]]
 
 
-def automatic(states: States, wanted: Moments, seed: int, are_sensors: bool, is_line: bool) -> Iterator[Maker]:
+def automatic(
+    states: States, wanted: Moments, seed: int, are_sensors: bool, is_line: bool
+) -> Iterator[Maker]:
     """In the order in which they are worth trying. `is_line`: the coordinates are a field on a line."""
     longest = np.bincount(states.run).max()
     if longest >= FEWEST_FOR_MODELS:
@@ -59,9 +61,13 @@ def _warped(states: States) -> list[Estimator]:
 def check_method(method: str, settings: dict[str, Any]) -> None:
     if method not in METHODS and method not in BASELINES:
         raise KoopmanError(f"there is no method {method!r}; choose from {', '.join([*METHODS, *BASELINES])}")
-    takes = set() if method in ("auto", *BASELINES) else {field.name for field in fields(method_class(method))}
+    takes = (
+        set() if method in ("auto", *BASELINES) else {field.name for field in fields(method_class(method))}
+    )
     for name in settings.keys() - takes - (FLOW_SETTINGS if method == "kedmd" else set()):
-        raise KoopmanError(f"the method {method} has no setting {name}; leave it out, or choose another method")
+        raise KoopmanError(
+            f"the method {method} has no setting {name}; leave it out, or choose another method"
+        )
 
 
 def named(method: str, states: States, wanted: Moments, seed: int, settings: dict[str, Any]) -> Estimator:
@@ -74,7 +80,9 @@ def named(method: str, states: States, wanted: Moments, seed: int, settings: dic
     if method in ("optdmd", "fourier"):
         return mode_estimator(states, kind(**settings).rank, kind.damped)
     if not lies_on_grid(states, wanted):
-        raise KoopmanError(f"{method} moves in whole steps, and these times lie between them; use auto or optdmd")
+        raise KoopmanError(
+            f"{method} moves in whole steps, and these times lie between them; use auto or optdmd"
+        )
     if method == "kedmd" and settings.keys() <= FLOW_SETTINGS and len(states) >= FEWEST_FOR_FLOW:
         flow = flow_estimator(states, wanted, seed=seed, **{"kernel": "laplacian", **settings})
         if flow is not None:

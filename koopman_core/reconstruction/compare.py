@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from koopman_core.errors import KoopmanError
+from koopman_core.methods.states import States
 from koopman_core.progress import track
 from koopman_core.reconstruction.absent import fill_absent
 from koopman_core.reconstruction.api import with_holes_filled
 from koopman_core.reconstruction.estimators.base import Moments
 from koopman_core.reconstruction.schedule import make_schedule
 from koopman_core.reconstruction.validation import gap_kinds
-from koopman_core.methods.states import States
 from koopman_core.series.build import as_series
 from koopman_core.series.series import Series
 
@@ -29,7 +29,9 @@ def compare(data: Any, times: Any = None, *, seed: int = 0, **reading: Any) -> p
     series = as_series(data, times, **reading)
     observed = series.subset(series.coverage.rows)
     if np.bincount(observed.run).max() < 6:
-        raise KoopmanError(f"a comparison needs at least 6 observed snapshots, and there are {len(observed.run)}")
+        raise KoopmanError(
+            f"a comparison needs at least 6 observed snapshots, and there are {len(observed.run)}"
+        )
     hidden = _hidden_rows(series, observed, seed)
     known = with_holes_filled(observed.subset(~hidden), seed)
     known = known if known.coverage.rows.all() else known.subset(known.coverage.rows)
@@ -48,7 +50,9 @@ def compare(data: Any, times: Any = None, *, seed: int = 0, **reading: Any) -> p
         misses = ((fill.values(block, columns) - actual) * factors for fill in fills.values())
         return [np.nansum(np.abs(miss) ** 2, dtype=float) for miss in misses]
 
-    totals = dict(zip(fills, np.sum(list(known.snapshots.map(squared_errors, "Scoring")), axis=0), strict=True))
+    totals = dict(
+        zip(fills, np.sum(list(known.snapshots.map(squared_errors, "Scoring")), axis=0), strict=True)
+    )
     errors = [np.sqrt(totals.get(method, np.nan) / max(totals["mean"], 1e-300)) for method in COMPARED]
     if "auto" in fills:
         notes["auto"] = fills["auto"].summary[0]

@@ -56,8 +56,10 @@ def make_schedule(series: Series, step: Any = None, at: Any = None) -> Schedule:
     rows = layout.time_rows(_labels(series, moments.steps[shown], source[shown]))
     rows = rows.assign_coords(_other_coordinates(series, moments.run[shown], source[shown]))
     if layout.run_dim:
-        runs = layout.static.coords.get(layout.run_dim, np.arange(len(own)))
-        return Schedule(moments, source, rows.assign_coords({layout.run_dim: runs}), (layout.run_dim, layout.time_dim))
+        runs = np.arange(len(own))
+        return Schedule(
+            moments, source, rows.assign_coords({layout.run_dim: runs}), (layout.run_dim, layout.time_dim)
+        )
     return Schedule(moments, source, rows, (layout.time_dim,))
 
 
@@ -70,7 +72,9 @@ def _length(step: Any, series: Series) -> float:
             length = pd.Timedelta(step).total_seconds() / SECONDS_IN[series.clock.unit]
         except (KeyError, ValueError) as error:
             unit = series.clock.unit or "its own time unit"
-            raise KoopmanError(f"cannot use {step!r} as the step of this record; give a number, in {unit}") from error
+            raise KoopmanError(
+                f"cannot use {step!r} as the step of this record; give a number, in {unit}"
+            ) from error
     if not 0 < length < np.inf:
         raise KoopmanError(f"the step must be positive, not {step}")
     return length
@@ -94,7 +98,9 @@ def _labels(series: Series, steps: np.ndarray, source: np.ndarray) -> np.ndarray
     own, labels = series.labels, series.clock.step_labels(steps)
     if own.dtype.kind in "iu" and np.abs(labels - np.rint(labels)).max() < 1e-6:
         labels = np.rint(labels).astype(own.dtype)
-    elif own.dtype.kind == "f" and np.spacing(np.abs(own).max()) < 0.1 * np.abs(np.diff(labels)).min(initial=np.inf):
+    elif own.dtype.kind == "f" and np.spacing(np.abs(own).max()) < 0.1 * np.abs(np.diff(labels)).min(
+        initial=np.inf
+    ):
         labels = labels.astype(own.dtype)
     return np.where(source >= 0, own[source], labels)
 
@@ -106,5 +112,7 @@ def _other_coordinates(series: Series, run: np.ndarray, source: np.ndarray) -> d
             others[str(name)] = values[np.searchsorted(series.run, run)]
         else:
             copied = values[source]
-            others[str(name)] = copied if source.min() >= 0 else copied.where(xr.Variable(values.dims, source >= 0))
+            others[str(name)] = (
+                copied if source.min() >= 0 else copied.where(xr.Variable(values.dims, source >= 0))
+            )
     return others

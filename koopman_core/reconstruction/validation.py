@@ -70,7 +70,9 @@ def _window_folds(states: States, length: int, usual: float, rng: np.random.Gene
         # A window that touches a real outage would make a gap twice as long; leave room on both sides.
         for margin in (max(length // 4, 1), 1):
             before, after = (starts - margin).clip(0), (starts + length - 1 + margin).clip(max=count - 1)
-            clear = starts[states.steps[after] - states.steps[before] <= 1.4 * usual * (after - before) + usual]
+            clear = starts[
+                states.steps[after] - states.steps[before] <= 1.4 * usual * (after - before) + usual
+            ]
             if len(clear):
                 break
         if len(clear):

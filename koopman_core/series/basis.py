@@ -63,14 +63,15 @@ class SnapshotBasis:
 
     def combiner(self, coordinates: np.ndarray) -> Combiner:
         """`lift` for a caller that has read a block of the snapshots already."""
-        stages, shifted = [coordinates], self.weights is not None
+        stages = [coordinates]
         if self.weights is not None:
             (rows, rank), times = coordinates.shape, self.weights.shape[1]
             together = rows * times <= rank * (rows + times)
-            stages = [coordinates @ self.weights] if together else [self.weights, coordinates]
+            stages = [coordinates @ self.weights] if together else [self.weights.copy(), coordinates]
+            # `from_first`, folded into the weights: only squaring, not combining, needs it done to the data.
+            stages[0][:, 0] -= stages[0][:, 1:].sum(axis=1)
 
         def combine(block: np.ndarray, _: slice) -> np.ndarray:
-            block = from_first(block) if shifted else block
             for stage in stages:
                 block = _product(stage, block)
             return block

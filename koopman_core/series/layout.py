@@ -101,6 +101,7 @@ class Layout:
         `row_dims` is (run, time), or one dimension that takes the place of time; `rows` has their coordinates.
         """
         row_shape = tuple(rows.sizes[dim] for dim in row_dims)
+        rows = rows.drop_vars(self.run_dim, errors="ignore")  # its labels, if it has any, are static
         dims = {variable.name: self._dims(variable, row_dims) for variable in self.variables}
         placeholders = {}
         for variable in self.variables:

@@ -19,7 +19,9 @@ def as_dask(result: BlockedDataset, layout: Layout) -> xr.Dataset:
     for number, variable in enumerate(layout.variables):
         slab = prod(variable.space_shape[1:])
         stride, last = max(width // slab, 1) * slab, variable.columns.stop
-        ranges = [slice(start, min(start + stride, last)) for start in range(variable.first_column, last, stride)]
+        ranges = [
+            slice(start, min(start + stride, last)) for start in range(variable.first_column, last, stride)
+        ]
         tasks = [compute(columns) for columns in ranges]
         for name in result.pending[number * outputs : (number + 1) * outputs]:
             placeholder = result.skeleton[name]

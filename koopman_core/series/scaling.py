@@ -111,5 +111,8 @@ def _in_mixed_units(spread: np.ndarray, layout: Layout) -> bool:
     labels = layout.static.coords.get(layout.variables[0].space_dims[0])
     if len(decades) <= FEW_SENSORS or (labels is not None and labels.dtype.kind in "OUS"):
         return bool(np.ptp(decades) > 2)
-    jumps = np.abs(np.diff(decades))
-    return bool(jumps.max() > 3 or np.median(jumps) > 0.3)
+    # A narrow dip is a node or a wall of the field.
+    padded = np.pad(decades, 2, mode="reflect")
+    sides = np.maximum(padded[:-4], padded[1:-3]), np.maximum(padded[3:-1], padded[4:])
+    jumps = np.abs(np.diff(np.maximum(decades, np.minimum(*sides))))
+    return bool(jumps.max() > 3 or np.median(np.abs(np.diff(decades))) > 0.5)

@@ -1,6 +1,7 @@
 """Covariances in time as mixtures of simple terms, with weights by maximum likelihood."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -8,6 +9,7 @@ Window = tuple[np.ndarray, np.ndarray]  # times (n,) and real series (n, column)
 
 JITTER = 1e-13  # of the variance; keeps the smoothest covariances invertible
 MOST_TONES = 4
+TABLED_LAGS = 4096
 
 
 @dataclass(frozen=True)
@@ -38,13 +40,16 @@ class Mixture:
     weights: np.ndarray
     bands: tuple[slice, ...]
 
+    @cached_property
+    def _by_lag(self) -> np.ndarray:
+        return self.weights @ [term(np.arange(float(TABLED_LAGS))) for term in self.terms]
+
     def matrices(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """(band, first, second) covariances."""
         lags = np.abs(first[:, None] - second)
         whole = lags.astype(int)
-        if whole.max() < lags.size and np.array_equal(whole, lags):
-            table = self.weights @ [term(np.arange(whole.max() + 1.0)) for term in self.terms]
-            return np.take(table, whole, axis=1)
+        if whole.max() < TABLED_LAGS and np.array_equal(whole, lags):
+            return np.take(self._by_lag, whole, axis=1)
         return np.tensordot(self.weights, [term(lags) for term in self.terms], 1)
 
     def with_jitter(self, matrices: np.ndarray) -> np.ndarray:
@@ -64,14 +69,18 @@ def fit_mixture(windows: list[Window], bands: tuple[slice, ...], counts: np.ndar
     terms = [Term("noise"), Term("gaussian")]
     terms += [Term("gaussian", length) for length in lengths]
     terms += [Term(envelope, length) for envelope in ("laplacian", "matern") for length in lengths[2::3]]
-    mixture = _reweighted(Mixture(tuple(terms), np.full((len(bands), len(terms)), 1 / len(terms)), bands), windows, 25)
+    mixture = _reweighted(
+        Mixture(tuple(terms), np.full((len(bands), len(terms)), 1 / len(terms)), bands), windows, 25
+    )
     for _ in range(MOST_TONES):
         tones = _strongest_tones(mixture, windows, counts, spacing, span)
         if not tones:
             break
         # Weights never recover from zero, and the new tones change what the old terms must explain.
         noise = mixture.weights[:, :1]
-        start = np.hstack([mixture.weights + 1e-3 * noise, np.full((len(bands), len(tones)), 0.1 / len(tones))])
+        start = np.hstack(
+            [mixture.weights + 1e-3 * noise, np.full((len(bands), len(tones)), 0.1 / len(tones))]
+        )
         mixture = _reweighted(Mixture(mixture.terms + tones, start, bands), windows, 12)
     used = (mixture.weights > 1e-3 * JITTER * mixture.weights.sum(axis=1, keepdims=True)).any(axis=0)
     kept = tuple(term for term, is_used in zip(mixture.terms, used, strict=True) if is_used)
@@ -86,7 +95,9 @@ def _reweighted(mixture: Mixture, windows: list[Window], iterations: int) -> Mix
         for table, (times, series) in zip(tables, windows, strict=True):
             matrices = mixture.with_jitter((mixture.weights @ table).reshape(-1, len(times), len(times)))
             inverses = np.linalg.inv(matrices)
-            solved = [inverse @ series[:, band] for inverse, band in zip(inverses, mixture.bands, strict=True)]
+            solved = [
+                inverse @ series[:, band] for inverse, band in zip(inverses, mixture.bands, strict=True)
+            ]
             seen += np.array([(part @ part.T).ravel() for part in solved]) @ table.T
             expected += inverses.reshape(len(inverses), -1) @ table.T
         ratio = np.where((seen > 0) & (expected > 0), seen / np.where(expected > 0, expected, 1), 1)
@@ -117,6 +128,8 @@ def _strongest_tones(
     if gain[peak] < np.log(len(angles)) + 0.3 * len(counts):
         return ()
     angle = angles[peak]
-    lines = [Term("gaussian", np.inf, order * angle) for order in (1, 2, 3, 4) if order * angle <= 1.01 * np.pi]
+    lines = [
+        Term("gaussian", np.inf, order * angle) for order in (1, 2, 3, 4) if order * angle <= 1.01 * np.pi
+    ]
     lines += [Term("gaussian", span / 2, order * angle) for order in (1, 2) if order * angle <= np.pi]
     return (*lines, Term("gaussian", min(span / 5, 4 * np.pi / angle), angle))

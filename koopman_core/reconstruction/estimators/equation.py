@@ -48,7 +48,9 @@ def equation_estimator(states: States) -> Estimator | None:
         back, ahead = distances_to_known(known, wanted)
         rows = np.flatnonzero(back <= LONGEST_GAP)
         stride = np.ptp(known.steps) + np.ptp(wanted.steps) + 2 * LONGEST_GAP
-        left = np.searchsorted(known.run * stride + known.steps, (wanted.run * stride + wanted.steps)[rows]) - 1
+        left = (
+            np.searchsorted(known.run * stride + known.steps, (wanted.run * stride + wanted.steps)[rows]) - 1
+        )
         starts, gap = np.unique(left, return_inverse=True)
         closed = (back + ahead)[rows] <= LONGEST_GAP
         lengths, elapsed = np.zeros(len(starts), int), np.rint(back[rows])
@@ -75,7 +77,11 @@ def _least_squares(terms: np.ndarray, target: np.ndarray, is_real: bool) -> np.n
 
 
 def _shoot(
-    equation: FieldEquation, coefficients: np.ndarray, before: np.ndarray, after: np.ndarray, strong: np.ndarray
+    equation: FieldEquation,
+    coefficients: np.ndarray,
+    before: np.ndarray,
+    after: np.ndarray,
+    strong: np.ndarray,
 ) -> tuple[np.ndarray, int] | None:
     """Gauss-Newton on the error after one step, with shorter substeps while they limit it."""
     nudge, substeps, best = 1e-7, 2, None
@@ -102,5 +108,8 @@ def _shoot(
         tried = equation.stepped(before, coefficients + np.vstack([0 * nudges[0], nudges])[:, None], coarse)
         if not np.isfinite(tried).all():
             break
-        coefficients = coefficients + _least_squares((tried[1:] - tried[0])[..., used], (after - reached)[:, used], True) @ nudges
+        coefficients = (
+            coefficients
+            + _least_squares((tried[1:] - tried[0])[..., used], (after - reached)[:, used], True) @ nudges
+        )
     return best

@@ -34,7 +34,9 @@ def periodic_estimator(states: States) -> Estimator:
         *shape, noise = unpacked(parameters)
         features = _features(steps, *shape)
         factor = np.linalg.cholesky(features @ features.T + noise * np.eye(count))
-        return count * np.log(np.sum(np.linalg.solve(factor, scores) ** 2)) + 2 * np.log(factor.diagonal()).sum()
+        return (
+            count * np.log(np.sum(np.linalg.solve(factor, scores) ** 2)) + 2 * np.log(factor.diagonal()).sum()
+        )
 
     # The strongest tone may be an overtone, and with few snapshots the second strongest may be the true one.
     turns = np.arange(2 * np.pi, np.pi * span / min(np.diff(steps).min(), 1), max(0.5, span / 1000))[:4000]

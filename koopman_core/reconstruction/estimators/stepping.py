@@ -69,9 +69,13 @@ def method_estimator(method: Method) -> Estimator:
         ahead, since = _run_forward(method, known, wanted)
         behind, until = _run_forward(method, reverse, Moments(-wanted.steps, -wanted.run))
         if np.isinf(np.minimum(since, until)).any():
-            raise KoopmanError(f"{method.name} has no stretch of snapshots to start from in some run; use auto")
+            raise KoopmanError(
+                f"{method.name} has no stretch of snapshots to start from in some run; use auto"
+            )
         total = since**-2.0 + until**-2.0
-        return Estimate((ahead / since[:, None] ** 2 + behind / until[:, None] ** 2) / total[:, None], 1 / total)
+        return Estimate(
+            (ahead / since[:, None] ** 2 + behind / until[:, None] ** 2) / total[:, None], 1 / total
+        )
 
     return Estimator(method.name, predict)
 
@@ -95,6 +99,8 @@ def _run_forward(method: Method, known: States, wanted: Moments) -> tuple[np.nda
     # A run that has left the range of the data is no estimate: the mean stands in, with hardly any weight.
     mean = known.values.mean(axis=0)
     with np.errstate(all="ignore"):
-        lost = ~(np.linalg.norm(values - mean, axis=1) <= 10 * np.linalg.norm(known.values - mean, axis=1).max())
+        lost = ~(
+            np.linalg.norm(values - mean, axis=1) <= 10 * np.linalg.norm(known.values - mean, axis=1).max()
+        )
     values[lost], elapsed[lost] = mean, 1e6 * elapsed[lost]
     return values, elapsed

@@ -65,7 +65,9 @@ def _on_clock(states: States, warp: Callable[[np.ndarray], np.ndarray]) -> Estim
     return Estimator("warped banded kriging", predict)
 
 
-def _fit(scores: np.ndarray, to_readings: np.ndarray, basis: np.ndarray, start: np.ndarray) -> tuple[np.ndarray, float]:
+def _fit(
+    scores: np.ndarray, to_readings: np.ndarray, basis: np.ndarray, start: np.ndarray
+) -> tuple[np.ndarray, float]:
     """The log of the noise share and the log speeds that maximise the likelihood, and minus twice its log."""
     from scipy.optimize import minimize
 
@@ -84,7 +86,9 @@ def _fit(scores: np.ndarray, to_readings: np.ndarray, basis: np.ndarray, start: 
         by_kernel = inverse - count / energy * solved @ solved.T
         by_time = -2 * (by_kernel * kernel**2 * (times[:, None] - times)).sum(axis=1)
         by_knot = basis.T @ (by_time @ to_readings * speed) + 8 * bends.T @ (bends @ knots)
-        value = count * np.log(energy) - 2 * np.log(factor.diagonal()).sum() + 4 * np.sum((bends @ knots) ** 2)
+        value = (
+            count * np.log(energy) - 2 * np.log(factor.diagonal()).sum() + 4 * np.sum((bends @ knots) ** 2)
+        )
         return value, np.concatenate([[noise * np.trace(by_kernel)], by_knot])
 
     bounds = [(np.log(count * 4e-15), 3)] + [(-7, 2)] * basis.shape[1]
