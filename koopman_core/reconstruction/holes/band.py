@@ -1,4 +1,4 @@
-"""The standard deviation of each filled value: a power law in a few clues, fitted to the validation errors."""
+"""Each filled value's standard deviation: a power law in a few clues, fitted to the validation errors."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,10 +16,10 @@ def clues(
 ) -> Iterator[np.ndarray]:
     """Non-negative numbers for each entry that may grow or shrink with its error."""
     sheet, (rows, columns) = work.sheet, work.entries
-    back, forward = work.brackets.distances()
+    back, forward = work.brackets.distances
     yield back * forward / (back + forward)
     misfit = np.abs(work.remainder)
-    counts, seen = np.maximum(sheet.counts, 1), np.maximum(sheet.observed.sum(axis=1), 1)
+    counts, seen = sheet.counts, sheet.coverage
     typical = misfit.sum(dtype=float) / counts.sum()
     yield ((misfit.sum(axis=0) + 2 * typical) / (counts + 2))[columns]
     yield ((misfit.sum(axis=1) + 5 * typical) / (seen + 5))[rows]
@@ -41,7 +41,7 @@ def clues(
 
 @dataclass(frozen=True)
 class Band:
-    """log std = intercept + sum of powers * log(clue + floor), with each log kept near the range that was seen."""
+    """log std = intercept + sum of powers * log(clue + floor), each log kept near the range seen."""
 
     floors: np.ndarray
     limits: np.ndarray
@@ -71,8 +71,8 @@ class Band:
         return cls(floors, limits, powers, float(np.log(margin / QUANTILE)))
 
     def std(self, evidence: Iterator[np.ndarray]) -> np.ndarray:
-        terms = zip(evidence, self.floors, self.limits, self.powers, strict=True)
-        return np.exp(
-            self.intercept
-            + sum(power * np.clip(np.log(clue + floor), *limits) for clue, floor, limits, power in terms)
-        )
+        total = np.zeros(1)
+        for clue, floor, limits, power in zip(evidence, self.floors, self.limits, self.powers, strict=True):
+            logs = np.log(clue + floor, dtype=np.float32)
+            total = total + float(power) * logs.clip(*limits.tolist(), out=logs)
+        return np.exp(self.intercept + total)

@@ -10,14 +10,14 @@ from koopman_core.reconstruction.holes.estimators import Workspace
 # Steps to the sensor's nearest observation that separate the kinds. A last kind is for nearly empty times.
 DISTANCES = (1.5, 3.5, 12)
 KINDS = len(DISTANCES) + 2
+# Each kind's weights lean on the pooled errors as if on this many further entries.
 PRIOR_ENTRIES = 150
+ROUNDING = 1e-12
 
 
 def kinds_of(work: Workspace) -> np.ndarray:
-    seen = work.sheet.observed.sum(axis=1)
-    thin = seen < 0.25 * np.median(seen)
-    kinds = np.searchsorted(DISTANCES, np.minimum(*work.brackets.distances()))
-    return np.where(thin[work.entries.rows], KINDS - 1, kinds)
+    kinds = np.searchsorted(DISTANCES, np.minimum(*work.brackets.distances))
+    return np.where(work.sheet.thin_times[work.entries.rows], KINDS - 1, kinds)
 
 
 @dataclass(frozen=True)
@@ -28,8 +28,8 @@ class Blend:
     weights: np.ndarray
 
     @classmethod
-    def fit(cls, errors: dict[str, np.ndarray], kinds: np.ndarray, least_gain: float) -> "Blend":
-        """Take estimators one by one, while each cuts the error by the share `least_gain`."""
+    def fit(cls, errors: dict[str, np.ndarray], kinds: np.ndarray, tolls: dict[str, float]) -> "Blend":
+        """Take estimators one by one, while each cuts the error by more than its share in `tolls`."""
         names = list(errors)
         matrix = np.column_stack(list(errors.values()))
         # Triangular factors keep the small differences between errors that a Gram matrix would lose.
@@ -39,16 +39,21 @@ class Blend:
         def weigh(chosen: list[int]) -> tuple[float, list[int], np.ndarray]:
             weights = np.array([_convex(np.vstack([own, pooled])[:, chosen]) for own in factors])
             loss = sum(np.sum((own[:, chosen] @ row) ** 2) for own, row in zip(factors, weights, strict=True))
-            return float(np.sqrt(loss)), chosen, weights
+            loss += len(kinds) * ROUNDING**2
+            return float(np.sqrt(loss) * np.prod([1 + tolls[names[i]] for i in chosen])), chosen, weights
 
         best: tuple[float, list[int], np.ndarray] = (np.inf, [], np.zeros(0))
         while len(best[1]) < len(names):
             trials = [weigh([*best[1], new]) for new in range(len(names)) if new not in best[1]]
             trial = min(trials, key=lambda trial: trial[0])
-            if trial[0] >= (1 - least_gain) * best[0]:
+            if trial[0] >= best[0]:
                 break
             best = trial
         return cls(tuple(names[index] for index in best[1]), best[2])
+
+    def apply(self, work: Workspace) -> np.ndarray:
+        values = {name: work.estimate(name).values for name in self.names}
+        return self.combine(values, kinds_of(work)) if len(values) > 1 else values[self.names[0]]
 
     def combine(self, values: dict[str, np.ndarray], kinds: np.ndarray) -> np.ndarray:
         return np.sum(

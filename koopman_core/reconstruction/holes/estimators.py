@@ -48,12 +48,16 @@ class Workspace:
         return self.learned.basis.project(self.sheet)
 
     @cached_property
+    def low_rank_variance(self) -> np.ndarray:
+        return self.learned.basis.uncertainty(self.sheet, self.entries)
+
+    @cached_property
     def remainder(self) -> np.ndarray:
         """What the low-rank part leaves of the observed entries; 0 elsewhere."""
         return (self.sheet.zeroed - self.low_rank) * self.sheet.observed
 
     def trend(self, name: str) -> np.ndarray:
-        """What is taken away before kriging. Means of a completed record are better than those of its samples."""
+        """What is taken away before kriging. A completed record gives better means than its samples do."""
         if name == KRIGED_REMAINDER:
             return self.low_rank
         return np.broadcast_to(self.low_rank.mean(axis=0), self.low_rank.shape)
@@ -64,14 +68,14 @@ class Workspace:
         holes = Entries.where(self.sheet.holes)
         guess = self.sheet.zeroed.copy()
         if len(holes.rows) == len(self.entries.rows):
-            guess[holes] = self.estimate(KRIGING).values
+            guess[self.entries] = self.estimate(KRIGING).values
         else:
             guess[holes] = _kriged(KRIGING, self, holes).values
         return guess
 
 
 def _low_rank(work: Workspace) -> Estimate:
-    return Estimate(work.low_rank[work.entries], work.learned.basis.uncertainty()[work.entries.rows])
+    return Estimate(work.low_rank[work.entries], work.low_rank_variance)
 
 
 def _neighbours(work: Workspace) -> Estimate:
@@ -112,7 +116,7 @@ def _map_spectra(work: Workspace) -> Estimate:
     sheet, rng = work.sheet, np.random.default_rng(work.learned.seed)
     filled = work.first_guess.copy()
     for part in sheet.fields:
-        if sheet.holes[:, part.columns].any():
+        if sheet.holes[:, part.columns].any() and min(part.shape) > 2:
             shape = (-1, *part.shape)
             start, missing = (
                 filled[:, part.columns].reshape(shape),
@@ -151,26 +155,24 @@ ESTIMATORS: dict[str, Callable[[Workspace], Estimate]] = {
     "map spectra": _map_spectra,
     "delay windows": _windows,
 }
+CHEAP = {MEAN, LINEAR, LOW_RANK}
 SPATIAL = {name for name in ESTIMATORS if "neighbours" in name or "kriging" in name}
 
 
 def candidates(sheet: Sheet, whole: bool, kriging: bool) -> list[str]:
-    """The estimators that apply. The last few need the `whole` record in one sheet."""
+    """The estimators that apply. Some need the `whole` record at once; the spectra start from kriging."""
     times, sensors = len(sheet.values), np.count_nonzero(sheet.counts)
-    gridded = any(len(part.shape) > 1 for part in sheet.fields)
-    tabular = whole and kriging and sensors <= MOST_COMPONENTS and times >= 16
-    tabular = tabular and sensors * sheet.timeline.slots[-1] <= 2**19
-    skewed = np.sum(sheet.zeroed**3) > 0.5 * np.sum(sheet.zeroed**2)
+    tabular = sensors <= MOST_COMPONENTS and times >= 16 and sensors * sheet.timeline.slots[-1] <= 2**19
+    mapped = sensors >= 32 and 4 <= times <= MOST_COMPONENTS
+    tabular, mapped = (whole and kriging and fits for fits in (tabular, mapped))
+    skewed = np.einsum("ts,ts,ts->", *[sheet.zeroed] * 3) > 0.5 * np.vdot(sheet.zeroed, sheet.zeroed)
     applies = {
         KRIGING: kriging,
-        KRIGED_REMAINDER: kriging,
+        # The spectra do the same job better.
+        KRIGED_REMAINDER: kriging and not tabular and not mapped,
         "sensor spectra": tabular,
         "sensor spectra of square roots": tabular and skewed,
-        "map spectra": whole
-        and kriging
-        and 4 <= times <= MOST_COMPONENTS
-        and (gridded or sensors >= 32)
-        and all(min(part.shape) > 2 for part in sheet.fields),
+        "map spectra": mapped,
         "delay windows": whole and sensors <= delays.MOST_SENSORS and times >= 12 * sensors,
     }
     return [name for name in ESTIMATORS if applies.get(name, True)]

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from koopman_core.reconstruction.holes.band import Band, clues
-from koopman_core.reconstruction.holes.blend import Blend, kinds_of
-from koopman_core.reconstruction.holes.estimators import SPATIAL, Learned, Workspace
+from koopman_core.reconstruction.holes.blend import Blend
+from koopman_core.reconstruction.holes.estimators import LOW_RANK, SPATIAL, Learned, Workspace
 from koopman_core.reconstruction.holes.sheet import Entries, Sheet, Timeline
 from koopman_core.reconstruction.holes.tiles import Group, Patch, Scale, Tile, standardise, with_halo
 from koopman_core.series.snapshots import Snapshots
@@ -18,6 +18,7 @@ class Recipe:
     blend: Blend
     band: Band
     thorough: bool
+    tested_variance: float  # the largest of the low rank's among the validated entries
 
     @property
     def needs_halo(self) -> bool:
@@ -25,9 +26,14 @@ class Recipe:
 
     def apply(self, sheet: Sheet, entries: Entries) -> tuple[np.ndarray, np.ndarray]:
         work, names = Workspace(sheet, entries, self.learned), self.blend.names
-        values = {name: work.estimate(name).values for name in names}
-        blended = self.blend.combine(values, kinds_of(work)) if len(names) > 1 else values[names[0]]
-        return blended, self.band.std(clues(work, names, blended, self.thorough))
+        blended = self.blend.apply(work)
+        std = self.band.std(clues(work, names, blended, self.thorough))
+        # The band cannot speak for entries that the low rank knows less well than any that were validated.
+        share = self.blend.weights[:, [name.startswith(LOW_RANK) for name in names]].sum(axis=1).max()
+        untested = work.low_rank_variance - self.tested_variance
+        if untested.max() > 0:
+            std = np.sqrt(std**2 + share**2 * np.maximum(untested, 0))
+        return blended, std
 
 
 @dataclass(frozen=True)
@@ -86,34 +92,40 @@ class HoleFill:
         return result
 
     def _compute(self, piece: list[Tile]) -> tuple[np.ndarray, np.ndarray]:
-        record, recipe = self.record, self.recipe
-        patches, first = record.read(piece, recipe is not None and recipe.needs_halo)
-        raw = np.hstack([patch.values.reshape(len(patch.values), -1) for patch in patches])
+        patches, first = self.record.read(piece, self.recipe is not None and self.recipe.needs_halo)
         core = slice(piece[0].columns.start - first, piece[-1].columns.stop - first)
-        std = np.zeros(raw.shape, raw.real.dtype)
-        missing = np.isnan(raw)
+        values = np.hstack([patch.values.reshape(len(patch.values), -1) for patch in patches])[:, core].copy()
+        missing = np.isnan(values)
         land = missing.all(axis=0)
-        missing[:, : core.start] = missing[:, core.stop :] = missing[:, land] = False
-        if missing.any():
-            holes = Entries.where(missing)
-            sheet, mean, unit = standardise(patches, self.scales, record.timeline, record.dtype)
-            # A complex sensor has two columns in the sheet.
-            parts = 2 if np.iscomplexobj(raw) else 1
-            numbers = [np.arange(part.columns.start, part.columns.stop) for part in sheet.fields]
-            columns = np.stack([np.concatenate(numbers[part::parts]) for part in range(parts)])[
-                :, holes.columns
-            ]
-            varies = sheet.counts[columns] > 0
-            anomaly, spread = np.zeros((2, *columns.shape), record.dtype)
-            if recipe is None:
-                spread[varies] = 1
-            elif varies.any():
-                entries = Entries(np.broadcast_to(holes.rows, columns.shape)[varies], columns[varies])
-                anomaly[varies], spread[varies] = recipe.apply(sheet, entries)
-            filled, spread = mean[columns] + unit[columns] * anomaly, unit[columns] * spread
-            raw[holes] = filled[0] + 1j * filled[1] if parts == 2 else filled[0]
-            # Nothing that varies is known better than it can be stored.
-            rounding = np.finfo(raw.dtype).eps * np.abs(filled) * varies
-            std[holes] = np.hypot.reduce(np.maximum(spread, rounding), axis=0)
+        std = np.zeros(values.shape, values.real.dtype)
+        holes = Entries.where(missing & ~land)
+        if len(holes.rows):
+            filled, spread = self._estimate(patches, Entries(holes.rows, holes.columns + core.start))
+            if not np.iscomplexobj(values):
+                # Counts, rain and the like rest at zero and never pass it.
+                bounded = ((values == 0).sum(axis=0) >= 3) & ~(values < 0).any(axis=0)
+                filled[bounded[holes.columns] & (filled < 0)] = 0
+            values[holes], std[holes] = filled, spread
         std[:, land] = np.nan
-        return raw[:, core], std[:, core]
+        return values, std
+
+    def _estimate(self, patches: list[Patch], holes: Entries) -> tuple[np.ndarray, np.ndarray]:
+        """Values and standard deviations in the record's units, at holes of the patches laid side by side."""
+        record = self.record
+        sheet, mean, unit = standardise(patches, self.scales, record.timeline, record.dtype)
+        # A complex sensor has two columns in the sheet.
+        parts = 2 if record.snapshots.dtype.kind == "c" else 1
+        numbers = [np.arange(part.columns.start, part.columns.stop) for part in sheet.fields]
+        columns = np.stack([np.concatenate(numbers[part::parts])[holes.columns] for part in range(parts)])
+        varies = (sheet.counts > 0)[columns]
+        anomaly, spread = np.zeros((2, *columns.shape), record.dtype)
+        if self.recipe is None:
+            spread[varies] = 1
+        elif varies.any():
+            entries = Entries(np.broadcast_to(holes.rows, columns.shape)[varies], columns[varies])
+            anomaly[varies], spread[varies] = self.recipe.apply(sheet, entries)
+        unit = unit[columns]
+        filled = mean[columns] + unit * anomaly
+        # Nothing that varies is known better than it can be stored.
+        spread = np.maximum(unit * spread, np.finfo(record.snapshots.dtype).eps * np.abs(filled) * varies)
+        return (filled[0], spread[0]) if parts == 1 else (filled[0] + 1j * filled[1], np.hypot(*spread))

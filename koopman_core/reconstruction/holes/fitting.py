@@ -12,7 +12,7 @@ from koopman_core.series.series import Series
 
 # Up to this many real numbers, a record is one piece. Size alone decides, so that the answer does not
 # depend on how the record is stored.
-WHOLE_ENTRIES = 2**21
+WHOLE_ENTRIES = 2_500_000
 # For at most so many holes: the neighbours in kriging, the modes in the low rank, and the least gain that
 # earns an estimator its place in the blend.
 EFFORTS = (
@@ -66,7 +66,8 @@ def _unvalidated(holes: int) -> list[str]:
     if not holes:
         return []
     return [
-        f"Filled {holes:,} holes with each sensor's mean: their sensors are constant, or too little was observed to test anything better."
+        f"Filled {holes:,} holes with each sensor's mean: their sensors are constant, "
+        "or too little was observed to test anything better."
     ]
 
 
@@ -76,8 +77,8 @@ def _describe(validation: Validation, holes: int) -> list[str]:
     chosen = ", ".join(f"{name} ({share:.0%})" for name, share in shares) if len(shares) > 1 else shares[0][0]
     sentences = [
         f"Filled {holes:,} holes by {chosen}.",
-        f"On {validation.entries:,} observed values hidden like the holes, the error was {errors[BLEND]:.2g} of "
-        f"the fluctuation; linear interpolation's was {errors[LINEAR]:.2g}.",
+        f"On {validation.entries:,} observed values hidden like the holes, the error was "
+        f"{errors[BLEND]:.2g} of the fluctuation; linear interpolation's was {errors[LINEAR]:.2g}.",
     ]
     if errors[BLEND] > errors[MEAN] * (0.98 - 0.5 / np.sqrt(validation.entries)):
         sentences.append("Filling the holes showed no skill over the mean.")

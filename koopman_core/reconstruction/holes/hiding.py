@@ -8,6 +8,7 @@ from koopman_core.reconstruction.holes.sheet import Entries, Sheet
 # Hiding much more than this share at once would make the record sparser than it really is.
 SHARE = 0.1
 MOST_SHIFTS = 200
+OUTAGE = 25
 
 
 def hide_like_holes(sheet: Sheet, folds: int, parts: int, rng: np.random.Generator) -> list[Entries]:
@@ -25,6 +26,7 @@ def hide_like_holes(sheet: Sheet, folds: int, parts: int, rng: np.random.Generat
     affected = sheet.counts[sheet.holes.any(axis=0)].sum()
     sideways = affected < 0.3 * len(labels)
     wanted = min(0.6 * SHARE / parts * (sheet.counts.sum() if sideways else affected), 20_000)
+    rare = _rare_holes(sheet)
     hidden = []
     for _ in range(folds):
         mask = np.zeros_like(sheet.observed)
@@ -39,16 +41,29 @@ def hide_like_holes(sheet: Sheet, folds: int, parts: int, rng: np.random.Generat
             found += len(moved.rows)
             if found >= wanted:
                 break
+        moved = Entries(
+            (rare.rows + rng.integers(times)) % times, (rare.columns + rng.integers(sensors)) % sensors
+        )
+        mask[moved] = True
         if parts == 2:
             for real, imaginary in zip(sheet.fields[::2], sheet.fields[1::2], strict=True):
                 mask[:, real.columns] |= mask[:, imaginary.columns]
                 mask[:, imaginary.columns] = mask[:, real.columns]
         # As in the real record, every time and every sensor keeps an observation.
-        left = sheet.observed & ~mask
-        mask &= sheet.observed & left.any(axis=0) & left.any(axis=1, keepdims=True)
+        mask &= sheet.observed
+        for seen, hiding in ((sheet.observed, mask), (sheet.observed.T, mask.T)):
+            emptied = np.flatnonzero(~(seen & ~hiding).any(axis=1))
+            hiding[emptied, np.argmax(seen[emptied] * rng.random(seen.shape[1]), axis=1)] = False
         if mask.any():
             hidden.append(Entries.where(mask))
     return hidden
+
+
+def _rare_holes(sheet: Sheet) -> Entries:
+    """A few long outages or nearly empty times among smaller holes. Every fold gets a copy of them."""
+    outages = ndimage.maximum_filter1d(ndimage.minimum_filter1d(sheet.holes, OUTAGE, axis=0), OUTAGE, axis=0)
+    rare = sheet.holes & (outages | sheet.thin_times[:, None])
+    return Entries.where(rare & (rare.sum() < max(0.2 * sheet.holes.sum(), 0.03 * sheet.counts.sum())))
 
 
 def _label_holes(sheet: Sheet) -> np.ndarray:

@@ -1,5 +1,7 @@
 """Interpolation in time for each sensor, at the true times and never across two runs."""
 
+from functools import cached_property
+
 import numpy as np
 
 from koopman_core.reconstruction.holes.sheet import Entries, Estimate, Sheet
@@ -29,6 +31,7 @@ class Brackets:
             valid &= run[np.minimum(found, len(run) - 1)] == run[rows]
         return np.where(valid, found, -1)
 
+    @cached_property
     def distances(self) -> tuple[np.ndarray, np.ndarray]:
         """Steps back and forward to an observation; the record's length where there is none."""
         steps = self.timeline.steps
@@ -38,7 +41,7 @@ class Brackets:
 
     def linear(self, values: np.ndarray) -> np.ndarray:
         """Level beyond a sensor's first and last observations, and 0 in a run that has none."""
-        back, forward = self.distances()
+        back, forward = self.distances
         early, late = values[self.before, self.entries.columns], values[self.after, self.entries.columns]
         early, late = np.where(self.before >= 0, early, late), np.where(self.after >= 0, late, early)
         return np.where(

@@ -5,10 +5,12 @@ support (Ilin and Raiko 2010). Given the basis, each sensor is fitted alone, so 
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from koopman_core.reconstruction.holes.sheet import Sheet
+from koopman_core.reconstruction.holes.interpolation import Brackets
+from koopman_core.reconstruction.holes.sheet import Entries, Sheet, Timeline
 
 NOISE_FLOOR = 1e-13
 MOST_SENSORS = 1500
@@ -28,28 +30,50 @@ class TimeBasis:
     def rank(self) -> int:
         return len(self.variances)
 
+    @cached_property
+    def moments(self) -> np.ndarray:
+        return _packed_moments(self.modes, self.covariance)
+
     def normal_matrices(self, weights: np.ndarray) -> np.ndarray:
         """(sensor, 1 + rank, 1 + rank) for a (time, sensor) mask of ones and zeros."""
-        ridge = self.noise / np.concatenate([[1e4], self.variances])
-        return _masked_moments(weights.T, self.modes, self.covariance) + np.diag(ridge)
+        normal = _unpacked(weights.T @ self.moments, self.rank + 1)
+        np.einsum("skk->sk", normal)[:] += self.noise / np.concatenate([[1e4], self.variances])
+        return normal
 
     def project(self, sheet: Sheet) -> np.ndarray:
         """The low-rank part of a sheet, at every entry."""
         fitted = np.empty_like(sheet.values)
-        width = max(CHUNK_ENTRIES // max(len(self.modes), (self.rank + 1) ** 2), 1)
-        for start in range(0, fitted.shape[1], width):
-            columns = slice(start, start + width)
+        for start in range(0, fitted.shape[1], self._chunk):
+            columns = slice(start, start + self._chunk)
             normal = self.normal_matrices(sheet.observed[:, columns].astype(float))
             loadings = np.linalg.solve(normal, (sheet.zeroed[:, columns].T @ self.modes)[..., None])
             fitted[:, columns] = self.modes @ loadings[..., 0].T
         return fitted
 
-    def uncertainty(self) -> np.ndarray:
-        """The variance of a typical sensor's value at each time, given its loadings."""
-        return self.noise + np.einsum("tkk->tk", self.covariance)[:, 1:] @ self.variances
+    @cached_property
+    def time_variance(self) -> np.ndarray:
+        """What the doubt about the modes adds to the variance of a typical sensor, at each time."""
+        return np.einsum("tkk->tk", self.covariance)[:, 1:] @ self.variances
+
+    def uncertainty(self, sheet: Sheet, entries: Entries) -> np.ndarray:
+        """The variance at some entries. The loadings' part only counts at sensors with few observations."""
+        variance = (self.noise + self.time_variance)[entries.rows]
+        scarce = (sheet.counts > 0) & (sheet.counts < 0.5 * len(self.modes))
+        if scarce.any():
+            extra = np.zeros(sheet.values.shape, np.float32)
+            for columns in np.array_split(np.flatnonzero(scarce), scarce.sum() // self._chunk + 1):
+                inverse = np.linalg.inv(self.normal_matrices(sheet.observed[:, columns].astype(float)))
+                first, second = np.triu_indices(self.rank + 1)
+                extra[:, columns] = self.moments @ (inverse[:, first, second] * (1 + (first < second))).T
+            variance += self.noise * np.maximum(extra[entries], 0)
+        return variance
+
+    @property
+    def _chunk(self) -> int:
+        return max(CHUNK_ENTRIES // max(len(self.modes), (self.rank + 1) ** 2), 1)
 
 
-def fit_basis(values: np.ndarray, most_modes: int, rng: np.random.Generator) -> TimeBasis:
+def fit_basis(values: np.ndarray, timeline: Timeline, most_modes: int, rng: np.random.Generator) -> TimeBasis:
     """Add modes from the remainder, a few at a time, for as long as they survive."""
     values = values[:, ~np.isnan(values).all(axis=0)]
     if values.shape[1] > MOST_SENSORS:
@@ -57,7 +81,7 @@ def fit_basis(values: np.ndarray, most_modes: int, rng: np.random.Generator) -> 
     weights = (~np.isnan(values)).astype(float)
     data = np.nan_to_num(values).astype(float)
     times, sensors = data.shape
-    most_modes = min(most_modes, min(times, sensors) * 2 // 3, int(np.sqrt(2 * CHUNK_ENTRIES / times)))
+    most_modes = min(most_modes, min(times, sensors) * 2 // 3, int(np.sqrt(3 * CHUNK_ENTRIES / times)))
     basis = TimeBasis(np.ones((times, 1)), np.zeros((times, 1, 1)), np.zeros(0), 1.0)
     remainder = data
     for _ in range(8):
@@ -76,13 +100,36 @@ def fit_basis(values: np.ndarray, most_modes: int, rng: np.random.Generator) -> 
         error, previous = np.sum(remainder**2), error
         if abs(error - previous) <= 0.005 * previous:
             break
-    return basis
+    return _bridged(basis, timeline)
 
 
-def _masked_moments(weights: np.ndarray, means: np.ndarray, covariance: np.ndarray) -> np.ndarray:
-    """sum_j weights[i, j] E[z_j z_j^T], for z_j with these means and covariances."""
-    moments = covariance + means[:, :, None] * means[:, None, :]
-    return (weights @ moments.reshape(len(means), -1)).reshape(-1, *moments.shape[1:])
+def _bridged(basis: TimeBasis, timeline: Timeline) -> TimeBasis:
+    """At times with too few observations to fix the modes, their interpolation in time is the prior."""
+    weak = basis.time_variance > 20 * np.median(basis.time_variance)
+    if not weak.any():
+        return basis
+    modes, covariance = basis.modes.copy(), basis.covariance.copy()
+    known = Sheet(np.where(weak[:, None], np.nan, modes[:, 1:]), (), timeline)
+    guess = Brackets(known, Entries.where(~known.observed)).polynomial(known.values)
+    prior, doubt = (np.reshape(part, (-1, basis.rank, 1)) for part in np.array(guess))
+    doubt = np.clip(doubt, NOISE_FLOOR, 1)
+    # The unit prior that the modes were fitted under is swapped for the new one.
+    precision = np.linalg.inv(covariance[weak, 1:, 1:])
+    covariance[weak, 1:, 1:] = np.linalg.inv(precision + np.eye(basis.rank) * (1 / doubt - 1))
+    modes[weak, 1:] = (covariance[weak, 1:, 1:] @ (precision @ modes[weak, 1:, None] + prior / doubt))[..., 0]
+    return TimeBasis(modes, covariance, basis.variances, basis.noise)
+
+
+def _packed_moments(means: np.ndarray, covariance: np.ndarray) -> np.ndarray:
+    """The upper triangle of E[z z^T], for each z with these means and covariances."""
+    first, second = np.triu_indices(means.shape[1])
+    return covariance[:, first, second] + means[:, first] * means[:, second]
+
+
+def _unpacked(triangles: np.ndarray, size: int) -> np.ndarray:
+    places = np.zeros((size, size), int)
+    places[np.triu_indices(size)] = np.arange(triangles.shape[1])
+    return triangles.take(np.maximum(places, places.T), axis=1)
 
 
 def _extended(basis: TimeBasis, remainder: np.ndarray, added: int, rng: np.random.Generator) -> TimeBasis:
@@ -106,7 +153,7 @@ def _sweep(basis: TimeBasis, data: np.ndarray, weights: np.ndarray) -> tuple[Tim
     inverse = np.linalg.inv(basis.normal_matrices(weights))
     loadings = (inverse @ (data.T @ basis.modes)[..., None])[..., 0]
     spread = basis.noise * inverse
-    moments = _masked_moments(weights, loadings, spread)
+    moments = _unpacked(weights @ _packed_moments(loadings, spread), basis.rank + 1)
     inverse = np.linalg.inv(moments[:, 1:, 1:] + basis.noise * np.eye(basis.rank))
     modes = (inverse @ (data @ loadings[:, 1:] - moments[:, 1:, 0])[..., None])[..., 0]
     covariance = basis.noise * inverse

@@ -1,4 +1,4 @@
-"""A stationary covariance in time and space: a sum of Matérn terms, each with its own metric, and a nugget."""
+"""A stationary covariance in time and space: Matérn terms, each with its own metric, and a nugget."""
 
 from collections.abc import Callable
 

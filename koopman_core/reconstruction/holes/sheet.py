@@ -89,6 +89,14 @@ class Sheet:
         return ~self.observed & (self.counts > 0)
 
     @cached_property
+    def coverage(self) -> np.ndarray:
+        return self.observed.sum(axis=1)
+
+    @cached_property
+    def thin_times(self) -> np.ndarray:
+        return self.coverage < 0.25 * np.median(self.coverage)
+
+    @cached_property
     def zeroed(self) -> np.ndarray:
         return np.where(self.observed, self.values, 0)
 

@@ -37,7 +37,7 @@ def complete(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The conditional mean and a sampled variance of an array whose `missing` entries hold a first guess.
 
-    Axis 0 gets the components. It is time if `time_first`; otherwise time is axis 1. Means over time are free.
+    Axis 0 gets the components. Time is axis 0 if `time_first`, else axis 1. Means over time are free.
     """
     time_axis = 1 if time_first else 2
     mean = start[None].astype(np.float32)

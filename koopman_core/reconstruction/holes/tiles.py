@@ -104,7 +104,7 @@ class Moments(NamedTuple):
         second = np.einsum("ts,ts->s", unit, unit) / np.maximum(counts, 1)
         std = span * np.sqrt(np.maximum(second - first**2, 0))
         # One or two equal readings are no evidence that a sensor is constant.
-        scarce = (counts > 0) & (counts < min(3, len(values) / 2))
+        scarce = (counts == 1) | ((counts == 2) & (len(values) > 4))
         return cls((low + span * first).astype(values.dtype), std, (span > 0) | scarce)
 
 
@@ -124,7 +124,7 @@ def scale_of(group: Group, patches: list[Patch]) -> Scale:
 def standardise(
     patches: list[Patch], scales: dict[int, Scale], timeline: Timeline, dtype: np.dtype
 ) -> tuple[Sheet, np.ndarray, np.ndarray]:
-    """The patches side by side as one sheet, and each column's `mean` and `unit`: raw = mean + unit * value."""
+    """The patches side by side, and each column's `mean` and `unit`: raw = mean + unit * value."""
     fields, blocks, means, units = [], [], [], []
     start = 0
     for group, raw in patches:

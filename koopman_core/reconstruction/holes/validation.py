@@ -7,8 +7,9 @@ import numpy as np
 
 from koopman_core.progress import track
 from koopman_core.reconstruction.holes.band import Band, clues
-from koopman_core.reconstruction.holes.blend import Blend, kinds_of
+from koopman_core.reconstruction.holes.blend import KINDS, Blend, kinds_of
 from koopman_core.reconstruction.holes.estimators import (
+    CHEAP,
     KRIGED_REMAINDER,
     KRIGING,
     LOW_RANK,
@@ -48,15 +49,13 @@ class Validation(NamedTuple):
 def validate(sheet: Sheet, others: np.ndarray, parts: int, effort: Effort, seed: int) -> Validation | None:
     """`others` holds further sensors, only to learn the time basis from. None if too little can be hidden."""
     rng = np.random.default_rng(seed)
-    folds = hide_like_holes(sheet, 1, parts, rng)
-    size = sum(len(fold.rows) for fold in folds)
-    affordable = min(MOST_FOLDS, 2**20 // sheet.values.size)
-    folds += hide_like_holes(sheet, min(WANTED_ENTRIES // max(size, 1), affordable - 1), parts, rng)
-    if sum(len(fold.rows) for fold in folds) < 4:
+    folds = _folds(sheet, parts, rng)
+    if not folds:
         return None
 
     def learn(shown: Sheet) -> Learned:
-        return Learned(fit_basis(np.hstack([shown.values, others]), effort.most_modes, rng), seed)
+        values = np.hstack([shown.values, others])
+        return Learned(fit_basis(values, sheet.timeline, effort.most_modes, rng), seed)
 
     works = []
     for fold in folds:
@@ -68,51 +67,58 @@ def validate(sheet: Sheet, others: np.ndarray, parts: int, effort: Effort, seed:
     def errors_of(name: str) -> np.ndarray:
         return np.concatenate([work.estimate(name).values for work in works]) - truth
 
-    fluctuation = float(np.linalg.norm(errors_of(MEAN))) or 1.0
-    exact = np.linalg.norm(errors_of(LOW_RANK)) < EXACT * fluctuation
-    kriging = (
-        _fit_kriging(works[0], folds, parts, effort.neighbours, rng)
-        if effort.neighbours and not exact
-        else {}
-    )
+    exact = np.linalg.norm(errors_of(LOW_RANK)) < EXACT * np.linalg.norm(errors_of(MEAN))
+    thorough = effort.neighbours > 0 and not exact
+    first = works[0]
+    trials = _trials(first.sheet, folds, parts, rng) if thorough else []
+    names = candidates(sheet, effort.whole and not exact, bool(trials))
+    kriging = {
+        name: Kriging.fit(first.sheet, first.sheet.values - first.trend(name), trials, effort.neighbours, rng)
+        for name in (KRIGING, KRIGED_REMAINDER)
+        if name in names
+    }
     for work in works:
         work.learned = replace(work.learned, kriging=kriging)
-    names = candidates(sheet, effort.whole and not exact, bool(kriging))
     errors = {name: errors_of(name) for name in track(names, "Trying estimators for holes")}
 
-    kinds = [kinds_of(work) for work in works]
-    blend = Blend.fit(errors, np.concatenate(kinds), max(effort.least_gain, 4 / len(truth)))
-    thorough = effort.neighbours > 0 and not exact
-    evidence = []
-    for work, own in zip(works, kinds, strict=True):
-        blended = blend.combine({name: work.estimate(name).values for name in blend.names}, own)
-        evidence.append(np.array(list(clues(work, blend.names, blended, thorough)), float))
-    errors[BLEND] = blend.combine(errors, np.concatenate(kinds))
+    kinds = np.concatenate([kinds_of(work) for work in works])
+    final = replace(learn(sheet), kriging=kriging)
+    emphasis = _emphasis(kinds, kinds_of(Workspace(sheet, Entries.where(sheet.holes), final)))
+    # A gain must stand out from chance and, on a large record, be worth the estimator's time.
+    tolls = {name: 4 / len(truth) + effort.least_gain * (0.2 if name in CHEAP else 1) for name in names}
+    blend = Blend.fit({name: emphasis * error for name, error in errors.items()}, kinds, tolls)
+    errors[BLEND] = blend.combine(errors, kinds)
+    evidence = np.hstack([list(clues(work, blend.names, blend.apply(work), thorough)) for work in works])
+    tested = max(work.low_rank_variance.max() for work in works)
+    fluctuation = float(np.linalg.norm(emphasis * errors[MEAN])) or 1.0
     return Validation(
-        Recipe(
-            replace(learn(sheet), kriging=kriging),
-            blend,
-            Band.fit(np.hstack(evidence), errors[BLEND]),
-            thorough,
-        ),
-        {name: float(np.linalg.norm(error)) / fluctuation for name, error in errors.items()},
-        dict(zip(blend.names, blend.weights[np.concatenate(kinds)].mean(axis=0).tolist(), strict=True)),
+        Recipe(final, blend, Band.fit(evidence, errors[BLEND]), thorough, tested),
+        {name: float(np.linalg.norm(emphasis * error)) / fluctuation for name, error in errors.items()},
+        dict(zip(blend.names, np.average(blend.weights[kinds], 0, emphasis**2).tolist(), strict=True)),
         len(truth),
     )
 
 
-def _fit_kriging(
-    work: Workspace, folds: list[Entries], parts: int, neighbours: int, rng: np.random.Generator
-) -> dict[str, Kriging]:
-    """Covariances learn to predict other entries than those on which they are then judged."""
-    sheet = work.sheet
+def _folds(sheet: Sheet, parts: int, rng: np.random.Generator) -> list[Entries]:
+    """As many as give enough hidden entries, if the sheet is small enough to be fitted that often."""
+    folds = hide_like_holes(sheet, 1, parts, rng)
+    size = sum(len(fold.rows) for fold in folds)
+    more = min(WANTED_ENTRIES // max(size, 1), MOST_FOLDS - 1, 2**20 // sheet.values.size - 1)
+    if more > 0:
+        folds += hide_like_holes(sheet, more, parts, rng)
+    return folds if sum(len(fold.rows) for fold in folds) >= 4 else []
+
+
+def _emphasis(hidden_kinds: np.ndarray, real_kinds: np.ndarray) -> np.ndarray:
+    """Factors on the errors that give each kind of hole the share that it has among the real ones."""
+    hidden, real = (np.bincount(kinds, minlength=KINDS) / len(kinds) for kinds in (hidden_kinds, real_kinds))
+    return np.sqrt(np.clip(real[hidden_kinds] / hidden[hidden_kinds], 0.01, 4))
+
+
+def _trials(sheet: Sheet, folds: list[Entries], parts: int, rng: np.random.Generator) -> list[Entries]:
+    """Entries for the covariances to learn to predict, other than those on which they are then judged."""
     free = sheet.observed.copy()
     for fold in folds:
         free[fold] = False
     trials = [trial.take(free[trial]) for trial in hide_like_holes(sheet, len(folds), parts, rng)]
-    if sum(len(trial.rows) for trial in trials) < 40:
-        return {}
-    return {
-        name: Kriging.fit(sheet, sheet.values - work.trend(name), trials, neighbours, rng)
-        for name in (KRIGING, KRIGED_REMAINDER)
-    }
+    return trials if sum(len(trial.rows) for trial in trials) >= 40 else []
