@@ -1,7 +1,7 @@
 """Time five jobs beside their peers, and check both sides' answers. Prints a Markdown table.
 
 Each side runs in a process of its own, with the same threads. Imports, loading and scoring are not timed;
-the peak memory is the whole process's, data included.
+the peak memory is the whole process's, data included. A first run pays for lazy imports, so repeat it.
 """
 
 import argparse
@@ -135,7 +135,7 @@ def havok_pydmd(states: np.ndarray) -> Prepared:
 
 
 def spectrum_error(values: np.ndarray, modes: np.ndarray, field: np.ndarray) -> float:
-    """The worst eigenvalue's distance from its harmonic, or the share of the field outside the modes' span."""
+    """The worst eigenvalue's distance from its harmonic, or the field's share outside the modes' span."""
     exact = np.exp(1j * ANGLE * np.arange(-(RANK // 2), RANK // 2 + 1))
     sample, span = field[:, ::50].T, np.linalg.qr(modes[:, ::50].T)[0]
     outside = np.linalg.norm(sample - span @ (span.conj().T @ sample)) / np.linalg.norm(sample)

@@ -99,9 +99,7 @@ def make_dictionary(
         radii[:] = radii.max()  # one scale for all keeps distances
         leading = (windows - shift) @ axes[:, :count] / radii[0]
         points = leading[farthest_points(leading, centers or budget, seed)]
-        # By default each function reaches its few nearest neighbours.
-        overlap = min(4 * len(points) ** (-2 / count), 1)
-        width = bandwidth / radii[0] ** 2 if bandwidth else overlap * median_bandwidth("gaussian", points)
+        width = bandwidth / radii[0] ** 2 if bandwidth else median_bandwidth("gaussian", points)
         return Dictionary(family, shift, axes / radii, points, float(width))
     size = _wave_count if family == "fourier" else _polynomial_count
     degree = degree or max(d for d in range(1, DEFAULT_DEGREE + 1) if d == 1 or size(count, d) <= budget)
@@ -118,7 +116,9 @@ def _principal_axes(pairs: Pairs, values: np.ndarray, components: int | None) ->
     size = pairs.delays * values.shape[1]
     if not centred[pairs.starts].any():
         return np.eye(size, 1)
-    axes = fit_linear(replace(pairs.states, values=centred), pairs.delays, components).encoder
+    # The count comes from the uncentred windows, since only they can follow a linear map exactly.
+    count = components or len(fit_linear(replace(pairs.states, values=values), pairs.delays).operator)
+    axes = fit_linear(replace(pairs.states, values=centred), pairs.delays, count).encoder
     if axes.shape[1] == size <= 4:
         return np.eye(size)
     return axes[:, : components or MOST_COMPONENTS]

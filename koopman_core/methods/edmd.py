@@ -75,9 +75,7 @@ class EDMD(Method):
         lifting = replace(dynamics, relift=True)
         # Powers are exact on an invariant dictionary and damp noise; lifting anew follows chaos for longer.
         return (
-            lifting
-            if _trial_error(lifting, states) < 0.5 * _trial_error(dynamics, states) - 1e-8
-            else dynamics
+            lifting if trial_error(lifting, states) < 0.5 * trial_error(dynamics, states) - 1e-8 else dynamics
         )
 
     def _least_squares(self, states: States) -> DictionaryDynamics:
@@ -147,8 +145,8 @@ def _checked(function: Observables, windows: np.ndarray) -> np.ndarray:
     return values.astype(np.result_type(values, float), copy=False)
 
 
-def _trial_error(dynamics: DictionaryDynamics, states: States) -> float:
-    """The relative error of a few free runs along the record; infinite if there is no room or they diverge."""
+def trial_error(dynamics: DictionaryDynamics, states: States) -> float:
+    """The relative error of a few free runs along the record; infinite if they have no room or diverge."""
     steps = min(TRIAL_STEPS, len(states) // 4)
     starts = states.window_starts(dynamics.memory + steps)
     if steps < 2 or not len(starts):

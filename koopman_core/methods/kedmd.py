@@ -71,11 +71,9 @@ class KernelEDMD(Method):
 
     def _on_all_pairs(self, pairs: Pairs, bandwidth: float) -> GramDynamics:
         # Rounding must not tell repeated snapshots apart, or their successors give huge eigenvalues.
-        windows = np.concatenate([pairs.before, pairs.after])
         radius = _same_point(self.kernel, bandwidth, pairs)
-        rows, where = np.unique(np.concatenate([pairs.starts, pairs.starts + 1]), return_index=True)
-        first_copy = where[(squared_distances(windows[where]) <= radius**2).argmax(axis=1)]
-        before, after = (windows[first_copy[np.searchsorted(rows, pairs.starts + shift)]] for shift in (0, 1))
+        before = _snapped(pairs.before, pairs.before, radius)
+        after = _snapped(pairs.after, before, radius)
         roots = pairs.weighted(np.ones((len(pairs), 1)))
         gram = kernel_matrix(self.kernel, before, before, bandwidth)
         basis, condition = self._whiten(roots * gram * roots.T)
@@ -168,6 +166,12 @@ def _same_point(kernel: str, bandwidth: float, pairs: Pairs) -> float:
     spread = np.abs(pairs.oldest - pairs.oldest[0]).max()
     length = min(bandwidth ** (1 / KERNELS[kernel]), spread)
     return float(max(1e-10 * length, 0.5 * pairs.states.resolution * np.sqrt(pairs.delays)))
+
+
+def _snapped(points: np.ndarray, centers: np.ndarray, radius: float) -> np.ndarray:
+    """Each point, or the first centre within `radius` of it."""
+    near = squared_distances(points, centers) <= radius**2
+    return np.where(near.any(axis=1, keepdims=True), centers[near.argmax(axis=1)], points)
 
 
 def _is_noisy(dynamics: CenterDynamics, pairs: Pairs) -> bool:

@@ -1,6 +1,6 @@
 """Dynamics whose observables are a kernel's values at centres. Forecasts lift the state anew at each step."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import ClassVar
 
@@ -13,7 +13,6 @@ from koopman_core.numerics.kernels import kernel_matrix, radial_kernel
 
 @dataclass(frozen=True, eq=False)
 class KernelDynamics(LiftedDynamics):
-    kind: ClassVar[str] = "kernel"
     kernel: str
     bandwidth: float
     centers: np.ndarray  # (centre, delays * coordinate)
@@ -55,6 +54,14 @@ class GramDynamics(KernelDynamics):
         rows = self.left_vectors / np.linalg.norm(self.left_vectors, axis=1, keepdims=True)
         energies = np.einsum("ij,ij->i", rows @ self.successor_gram, rows.conj()).real
         return np.sqrt(np.maximum(energies - np.abs(self.eigenpairs[0]) ** 2, 0))
+
+    def on_centers(self) -> "CenterDynamics":
+        """The same dynamics, without the residual formulas that hold only in the basis of the Gram matrix."""
+        shared = {field.name: getattr(self, field.name) for field in fields(KernelDynamics)}
+        padding = ((1 + self.centers.shape[1], 0), (0, 0))  # no part for the constant or the state
+        return CenterDynamics(
+            **shared | {name: np.pad(shared[name], padding) for name in ("basis", "readout")}
+        )
 
     def first_terms(self) -> np.ndarray:
         """Interpolating the record's start can take huge terms that cancel. A ridge then keeps them small."""

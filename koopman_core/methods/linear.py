@@ -94,6 +94,7 @@ def _automatic_rank(
     singular: np.ndarray, available: int, exact: bool, shape: tuple[int, int]
 ) -> tuple[int, str]:
     """Everything where the pairs settle it; otherwise Gavish and Donoho's threshold for unknown noise."""
+    singular = singular[:available]  # constant and repeated sensors add zeros, which are not the noise
     aspect = min(shape) / max(shape)
     threshold = np.polyval([0.56, -0.95, 1.82, 1.43], aspect) * np.median(singular)
     above_noise = max(int(np.sum(singular > threshold)), 2)

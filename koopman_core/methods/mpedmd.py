@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from koopman_core.methods.dictionary_dynamics import DictionaryDynamics
-from koopman_core.methods.edmd import EDMD
+from koopman_core.methods.edmd import EDMD, trial_error
 from koopman_core.methods.states import States
 
 
@@ -38,6 +38,20 @@ class MpEDMD(EDMD):
     taper: bool = True
 
     def learn(self, states: States) -> UnitaryDynamics:
+        full = self._unitary(states)
+        if callable(self.dictionary) or self.dictionary == "delay" or self.degree or self.centers:
+            return full
+        # A unitary matrix damps nothing, so terms that the pairs do not settle spoil every forecast.
+        least = (replace(self, centers=1) if self.dictionary == "rbf" else replace(self, degree=1))._unitary(
+            states
+        )
+        last = states.windows(states.window_starts(full.memory)[-1:], full.memory).reshape(1, -1)
+        extrapolates = np.linalg.norm(full.observables(last)) > 1  # more than all the fitted pairs together
+        if extrapolates or trial_error(least, states) < 0.7 * trial_error(full, states) - 1e-3:
+            return replace(least, remarks=f"{least.remarks}\nA larger dictionary was tried, and did worse.")
+        return full
+
+    def _unitary(self, states: States) -> UnitaryDynamics:
         if self.taper and states.weights is None:
             states = replace(states, weights=_taper(states))
         fitted = self._least_squares(states)
@@ -52,8 +66,8 @@ class MpEDMD(EDMD):
 
 
 def _taper(states: States) -> np.ndarray:
-    """A Hann window on the pairs of each stretch. Short stretches, which it would only thin out, keep 1."""
+    """sin³ over the pairs of each stretch, with mean 1. Short stretches, which it would thin out, keep 1."""
     weights = np.ones(len(states))
     for stretch in states.stretches(shortest=12):
-        weights[stretch] = 2 * np.hanning(stretch.stop - stretch.start + 1)[1:] + 1e-4
+        weights[stretch] = 2.36 * np.hanning(stretch.stop - stretch.start + 1)[1:] ** 1.5 + 1e-4
     return weights

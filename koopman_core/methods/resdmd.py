@@ -9,7 +9,7 @@ from koopman_core.errors import KoopmanError
 from koopman_core.methods.base import Method
 from koopman_core.methods.edmd import EDMD, Observables
 from koopman_core.methods.kedmd import KernelEDMD
-from koopman_core.methods.kernel_dynamics import GramDynamics, KernelDynamics
+from koopman_core.methods.kernel_dynamics import GramDynamics
 from koopman_core.methods.model import Model
 from koopman_core.methods.operator import LiftedDynamics
 from koopman_core.methods.pairs import Pairs
@@ -84,12 +84,8 @@ def verified(model: Model, tolerance: float = 0.1) -> Model:
         [dynamics.observables(block.before) @ vectors for block in pairs.blocks(2048)]
     )
     modes = np.linalg.lstsq(pairs.weighted(eigenfunctions), pairs.weighted(pairs.oldest), rcond=1e-8)[0]
-    if isinstance(
-        dynamics, GramDynamics
-    ):  # its residual formulas hold only for the basis that it was fitted in
-        dynamics = KernelDynamics(
-            **{field.name: getattr(dynamics, field.name) for field in fields(KernelDynamics)}
-        )
+    if isinstance(dynamics, GramDynamics):
+        dynamics = dynamics.on_centers()
     kept = (
         f"Kept {passed.sum()} of {len(passed)} eigenvalues, those with a residual of at most {tolerance:g}."
     )

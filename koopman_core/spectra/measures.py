@@ -75,6 +75,7 @@ def _on_pairs(values: np.ndarray, pairs: Pairs) -> np.ndarray:
         or not np.isfinite(values).all()
     ):
         raise KoopmanError(
-            f"an observable has a finite value for each of {len(pairs.states)} snapshots or {len(pairs)} pairs"
+            f"an observable has a finite value for each of {len(pairs.states)} snapshots or {len(pairs)} "
+            "pairs"
         )
     return (values if len(values) == len(pairs) else values[pairs.starts]).reshape(len(pairs), -1)

@@ -30,18 +30,19 @@ def run(quick: bool) -> Findings:
     return Findings(
         title="Spurious eigenvalues of the Gauss map",
         summary=(
-            f"EDMD with {FUNCTIONS} Legendre polynomials on {NODES} Gauss nodes returns {len(table)} eigenvalues. "
-            f"{(table.residual < 0.01).sum()} have a residual below 0.01. {(table.residual > 0.1).sum()} have one "
-            "above 0.1: they come from cutting the dictionary off, and the data do not support them."
+            f"EDMD with {FUNCTIONS} Legendre polynomials on {NODES} Gauss nodes returns {len(table)} "
+            f"eigenvalues. {(table.residual < 0.01).sum()} have a residual below 0.01. "
+            f"{(table.residual > 0.1).sum()} have one above 0.1: they come from cutting the dictionary off, "
+            "and the data do not support them."
         ),
         tables={"gauss_map_eigenvalues": table},
         figures={"gauss_map_pseudospectrum": plot_pseudospectrum(axis, least, table)},
         captions={
             "gauss_map_eigenvalues": "Each eigenvalue with its residual ‖g∘F − λg‖/‖g‖, by Gauss quadrature.",
             "gauss_map_pseudospectrum": (
-                "The map x → exp(−2x²) − 1 − e⁻² on [−1, 0]. Left: eigenvalues, coloured by residual. Right: the "
-                "least residual of any function in the dictionary at each point; dots are the eigenvalues with "
-                "a residual below 0.01, and crosses the others."
+                "The map x → exp(−2x²) − 1 − e⁻² on [−1, 0]. Left: eigenvalues, coloured by residual. "
+                "Right: the least residual of any function in the dictionary at each point; dots are the "
+                "eigenvalues with a residual below 0.01, and crosses the others."
             ),
         },
     )

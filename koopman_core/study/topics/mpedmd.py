@@ -34,22 +34,23 @@ def run(quick: bool) -> Findings:
     return Findings(
         title="Energy and eigenvalues under noise",
         summary=(
-            f"With noise of standard deviation {SHOWN_NOISE}, EDMD shrinks a rotation's eigenvalue to modulus "
-            f"{shown.modulus['EDMD']:.3f}, and its forecast keeps {shown.final_energy['EDMD']:.2%} of the energy "
-            f"after {STEPS} steps. mpEDMD keeps {shown.final_energy['mpEDMD']:.0%}, with an angle error of "
-            f"{shown.angle_error['mpEDMD']:.0e}. Its unit modulus is imposed, so it verifies nothing: its "
-            f"residual, {shown.residual['mpEDMD']:.2f}, is no better than EDMD's {shown.residual['EDMD']:.2f}."
+            f"With noise of standard deviation {SHOWN_NOISE}, EDMD shrinks a rotation's eigenvalue to "
+            f"modulus {shown.modulus['EDMD']:.3f}, and its forecast keeps {shown.final_energy['EDMD']:.2%} "
+            f"of the energy after {STEPS} steps. mpEDMD keeps {shown.final_energy['mpEDMD']:.0%}, with an "
+            f"angle error of {shown.angle_error['mpEDMD']:.0e}. Its unit modulus is imposed, so it verifies "
+            f"nothing: its residual, {shown.residual['mpEDMD']:.2f}, stands beside EDMD's "
+            f"{shown.residual['EDMD']:.2f}."
         ),
         tables={"mpedmd_noise": table},
         figures={"mpedmd_energy": plot_noise_comparison(table, energies)},
         captions={
             "mpedmd_noise": (
-                f"The observable exp(iθ) under θ → θ + 1, from {pairs:,} pairs with complex noise on both sides. "
-                f"Residuals are held out; the final energy is that of a forecast of {STEPS} steps."
+                f"The observable exp(iθ) under θ → θ + 1, from {pairs:,} pairs with complex noise on both "
+                f"sides. Residuals are held out; the final energy is that of a forecast of {STEPS} steps."
             ),
             "mpedmd_energy": (
-                "Left: the eigenvalue's modulus against the noise s; least squares is expected to give "
-                f"1/(1 + s²). Right: the energy of a forecast at s = {SHOWN_NOISE}, where the truth stays at 1."
+                "Left: the eigenvalue's modulus against the noise s; least squares is expected to give 1/(1 "
+                f"+ s²). Right: the energy of a forecast at s = {SHOWN_NOISE}, where the truth stays at 1."
             ),
         },
     )

@@ -28,22 +28,24 @@ def run(quick: bool) -> Findings:
     return Findings(
         title="Spectral measures",
         summary=(
-            f"On a density known in closed form, kernels of order 1 to 6 converge at the observed orders "
+            "On a density known in closed form, kernels of order 1 to 6 converge at the observed orders "
             f"{', '.join(f'{order:.1f}' for order in finest)}. For the nonlinear pendulum, whose spectrum is "
-            f"continuous, the density from one-step pairs is within {gap:.1%} of its peak of the density from "
-            "long trajectories, at the same smoothing."
+            f"continuous, the density from one-step pairs is within {gap:.1%} of its peak of the density "
+            "from long trajectories, at the same smoothing."
         ),
         tables={"spectral_measure_orders": errors},
         figures={"spectral_measures": plot_measures(errors, pendulum)},
         captions={
             "spectral_measure_orders": (
-                "Largest error in the density of the shift operator, and its rate of decrease from the row above."
+                "Largest error in the density of the shift operator, and its rate of decrease from the row "
+                "above."
             ),
             "spectral_measures": (
-                "Left: error against smoothing width for the shift operator. Right: the pendulum x″ = −sin x "
-                f"at a step of 1, for g = exp(ix − x′²/2) with unit norm and a width of {PENDULUM_SMOOTHING}. "
-                "Small swings give the peaks near ±1, and the part of g that is conserved gives the one at 0. "
-                "Dots come from autocorrelations along long trajectories, with no dictionary."
+                "Left: error against smoothing width for the shift operator. Right: the pendulum x″ = −sin "
+                "x at a step of 1, for g = exp(ix − x′²/2) with unit norm and a width of "
+                f"{PENDULUM_SMOOTHING}. Small swings give the peaks near ±1, and the part of g that is "
+                "conserved gives the one at 0. Dots come from autocorrelations along long trajectories, "
+                "with no dictionary."
             ),
         },
     )

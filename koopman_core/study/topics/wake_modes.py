@@ -19,8 +19,8 @@ def run(quick: bool, wake: xr.DataArray) -> Findings:
     table = strongest[["frequency", "growth_rate", "amplitude", "residual"]]
     title = "The wake's verified modes"
     summary = (
-        f"With the Laplacian kernel, {len(passed)} of {len(spectrum)} eigenvalues have a held-out residual of "
-        f"at most {TOLERANCE}."
+        f"With the Laplacian kernel, {len(passed)} of {len(spectrum)} eigenvalues have a held-out residual "
+        f"of at most {TOLERANCE}."
     )
     if table.empty:
         return Findings(title, f"{summary} None of them oscillates.")
@@ -31,8 +31,8 @@ def run(quick: bool, wake: xr.DataArray) -> Findings:
         title=title,
         summary=(
             f"{summary} The strongest oscillation has Strouhal number {shedding:.4f}. As multiples of that, "
-            f"the {len(table)} strongest lie within {(table.harmonic - table.harmonic.round()).abs().max():.0e} "
-            "of whole numbers."
+            f"the {len(table)} strongest lie within "
+            f"{(table.harmonic - table.harmonic.round()).abs().max():.0e} of whole numbers."
         ),
         tables={"wake_verified_modes": table.reset_index(drop=True)},
         figures={"wake_modes": plot_wake_modes(model.modes.isel(mode=drawn.index.to_numpy()).real, drawn)},
