@@ -21,9 +21,11 @@ def draw_reconstruction(preview: Preview, clock: Clock) -> Figure:
 
 def draw_forecast(preview: Preview, model: Any) -> Figure:
     states, clock, name = model.states, model.frame.clock, preview.layout.time_name
-    # A saved model keeps only the two ends of its record.
     recent = states.steps > states.steps[-1] - np.clip(3 * len(preview.times), 100, MOST_POINTS)
     rows = np.flatnonzero((states.run == states.run[-1]) & recent)
+    memory = model.dynamics.memory
+    if len(states) <= 2 * memory + 2:  # a saved model, which keeps only the two ends of its record
+        rows = rows[-memory:]
     shown, labels = liveliest(preview.values[""]), preview.labels()
     record = model.frame.basis.lift(states.values[rows])
     past = np.hstack([record.read(slice(sensor, sensor + 1)).real for sensor in preview.sensors[shown]])

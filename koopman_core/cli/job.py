@@ -43,6 +43,8 @@ class Job:
 
     @cached_property
     def record(self) -> Record:
+        if self._input_is_model:
+            raise KoopmanError(f"{self.options['inputs'][0]} is a saved model. Give this command the data.")
         return read_record(self.options["inputs"], **self.reading)
 
     def series(self, default: str = "auto") -> Series:
@@ -74,18 +76,22 @@ class Job:
             )
         return given
 
-    @cached_property
+    @property
     def source(self) -> Record | None:
         """The record, or None if the input is a saved model."""
+        return None if self._input_is_model else self.record
+
+    @cached_property
+    def _input_is_model(self) -> bool:
         first, *others = self.options["inputs"]
-        if others or format_of(first) != "NetCDF":
-            return self.record
+        if others or format_of(first) != "NetCDF" or not first.is_file():
+            return False
         from koopman_core.io.models import is_model_file
 
-        return None if is_model_file(first) else self.record
+        return is_model_file(first)
 
     def model(self) -> Any:
-        model = self._saved_model() if self.source is None else self._fitted_model()
+        model = self._saved_model() if self._input_is_model else self._fitted_model()
         unit = _time_unit(model)
         click.echo(
             f"Method {model.method}. Growth rates are per {unit}, and frequencies in cycles per {unit}."

@@ -1,6 +1,7 @@
 """Parts of an array that is mapped from a file. Mapped pages count as memory, so few are held at once."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from koopman_core.io.lazy import Key
 MAPPED_BYTES = 2**25
 
 
-def read_mapped(open_map: Callable[[], np.ndarray], key: Key) -> np.ndarray:
+def read_mapped(open_map: Callable[[], Any], key: Key) -> np.ndarray:
     part = open_map()[(*key, ...)]
     values = np.empty(part.shape, part.dtype.newbyteorder("="))
     for stretch in _stretches(part):

@@ -22,6 +22,7 @@ def test_a_record_and_its_saved_model_give_the_same_forecast():
     xr.testing.assert_allclose(xr.load_dataset("saved.nc"), direct, atol=1e-12)
     assert Path("saved.png").stat().st_size and "0.5" in koopman("spectrum model.nc")
     assert "--rank does not apply" in failure("forecast model.nc --steps 5 -o out.nc --rank 2")
+    assert "is a saved model" in failure("reconstruct model.nc -o out.nc")
 
 
 def test_a_table_is_continued_in_its_own_columns():

@@ -216,6 +216,20 @@ def test_long_form_with_numbered_sensors_and_absent_rows(read):
     assert record.variables == ("u", "v")
 
 
+def test_long_form_whose_sensors_never_share_a_time(read):
+    record = read("t,station,value\n0,a,1\n1,b,20\n2,a,3\n3,b,40\n")
+    np.testing.assert_array_equal(
+        record.dataset["value"].T, [[1, np.nan, 3, np.nan], [np.nan, 20, np.nan, 40]]
+    )
+
+
+def test_one_repeated_time_is_merged_or_named_and_is_no_long_form(read):
+    text = "t,on,y\n" + "".join(f"{t},{t % 2},{t * t}\n" for t in range(9))
+    assert read(text + "4,0,16\n").series().snapshots.shape == (9, 2)
+    with pytest.raises(KoopmanError, match="in.csv: the time 4.0 occurs twice"):
+        read(text + "4,1,17\n").series()
+
+
 def test_a_workbook_keeps_its_dates_and_its_names_stay_text(tmp_path):
     table = pd.DataFrame(VALUES + 1 / 3, pd.Index(DATES, name="date"), ["a", "b"])
     with pd.ExcelWriter(tmp_path / "in.xlsx") as book:

@@ -20,10 +20,13 @@ from koopman_core.io.tables.times import read_times, time_columns
 from koopman_core.series.layout import BARE_NAME
 
 SENSOR_NAME = re.compile(
-    r"(sensor|station|site|channel|detector|node|probe|id|x)([_ ]?(id|no|number))?", re.I
+    r"(sensor|station|site|channel|detector|node|probe|id|variable|series|parameter|tag)"
+    r"([_ ]?(id|no|number|name))?",
+    re.I,
 )
 RUN_NAME = re.compile(r"(run|trial|traj(ectory)?|experiment|member|rep(licate)?)([_ ]?id)?", re.I)
 ROW_NUMBER_NAMES = ("1", "index", "unnamed: 0", "row", "id", "no", "no.", "record")
+MOST_STRAY_REPEATS = 0.2  # a larger share of repeated times means several sensors or runs
 MOST_LONG_ENTRIES = 200_000_000
 MARKERS = (-999, -999.9, -999.99, -9999, -9999.9, -99999)
 
@@ -141,34 +144,39 @@ def _values(table: Table, column: int, decimal: str) -> np.ndarray:
 
 
 def _sensor_columns(table: Table, rows: pd.DataFrame, free: list[int], reading: Reading) -> list[int]:
-    """The column that tells apart rows with the same time, if the table is in long form."""
-    repeated = rows.duplicated()
-    if not repeated.any():
-        return []
+    """The columns that name each row's sensor, if the table is in long form."""
+    repeats = rows.duplicated().mean()
     texts = [column for column in free if table.kinds[column] == "text"]
-    named = [column for column in free if SENSOR_NAME.fullmatch(table.names[column])]
-    runs = [table.names[column] for column in free if RUN_NAME.fullmatch(table.names[column])]
-    if runs and not reading.run and repeated.mean() > 0.2:
-        raise KoopmanError(f"its times repeat. If '{runs[0]}' separates runs, pass --run {runs[0]}.")
-    for columns in [*([column] for column in texts + named), texts, *([free[:1]] if len(free) == 2 else [])]:
+    candidates = [[column] for column in free if SENSOR_NAME.fullmatch(table.names[column])]
+    if repeats > MOST_STRAY_REPEATS:
+        runs = [table.names[column] for column in free if RUN_NAME.fullmatch(table.names[column])]
+        if runs and not reading.run:
+            raise KoopmanError(f"its times repeat. If '{runs[0]}' separates runs, pass --run {runs[0]}.")
+        candidates += [[column] for column in texts] + [texts] * bool(texts) + [free[:1]] * (len(free) == 2)
+    else:  # sensors that never report at the same time, if it is long at all
+        candidates = [columns for columns in candidates if columns[0] in texts or len(free) == 2]
+    for columns in candidates:
         labels = pd.DataFrame({column: _labels(table, column) for column in columns})
-        recurring = bool(columns) and 1 < len(labels.drop_duplicates()) <= min(
-            len(rows) / 2, 20 * repeated.sum()
-        )
-        if recurring and rows.join(labels).duplicated().mean() < 0.1 * repeated.mean():
+        recurring = 1 < len(labels.drop_duplicates()) <= len(rows) / 2
+        if recurring and rows.join(labels).duplicated().mean() <= 0.1 * repeats:
             return columns
-    times = pd.Series(rows.iloc[:, -1][repeated])
-    if (
-        times.dtype.kind == "M"
-        and (times.dt.month.isin([3, 4, 9, 10, 11]) & (times.dt.day_of_week == 6) & (times.dt.hour < 4)).all()
-    ):
-        numbers = table.cells[:, free]
-        if len({tuple(row) for row in numbers[rows.iloc[:, -1] == times.iloc[0]].tolist()}) > 1:
-            raise KoopmanError(
-                f"the time {times.iloc[0]} occurs twice, as it does when daylight saving ends. "
-                "Pass --timezone, as in Europe/Berlin, or remove one of the rows."
-            )
+    _check_daylight_saving(rows, table.cells[:, free])
     return []
+
+
+def _check_daylight_saving(rows: pd.DataFrame, cells: np.ndarray) -> None:
+    """Refuse times that repeat, with other values, only early on Sundays in spring or autumn."""
+    times = rows.iloc[:, -1]
+    again = times[rows.duplicated()]
+    if again.empty or times.dtype.kind != "M":
+        return
+    at_a_change = again.dt.month.isin([3, 4, 9, 10, 11]) & (again.dt.day_of_week == 6) & (again.dt.hour < 4)
+    same_time = cells[(times == again.iloc[0]).to_numpy()]
+    if at_a_change.all() and (same_time != same_time[0]).any():
+        raise KoopmanError(
+            f"the time {again.iloc[0]} occurs twice, as it does when daylight saving ends. "
+            "Pass --timezone, as in Europe/Berlin, or remove one of the rows."
+        )
 
 
 def _wide_form(table: Table, roles: Roles, values: np.ndarray) -> xr.Dataset:
