@@ -60,7 +60,7 @@ class Auto(Method):
         split, least = len(states) - max(len(states) // 5, 3), np.inf
         for method in track(candidates, "Choosing a method"):
             error = _forecast_error(method, states, split)
-            # Among models without skill the first stays: it is the mean, unless something stands out from noise.
+            # Among models without skill the first stays, which on noise is the mean.
             if error < CLEAR_WIN * min(least, 1) or (np.isinf(least) and error < least):
                 best, least = method, error
             if least < EXACT:

@@ -90,7 +90,7 @@ class Model:
 
     @cached_property
     def modes(self) -> Any:
-        """(mode, *space), with amplitudes: n steps into the record the state is about sum(eigenvalue**n * mode)."""
+        """(mode, *space), with amplitudes: the state after n steps is about sum(eigenvalue**n * mode)."""
         return self.frame.layout.unwrap(self.blocked_modes().load())
 
     @cached_property
@@ -131,7 +131,7 @@ class Model:
         return self.frame.layout.unwrap(self._blocked(states, clock.labels(numbers)).load())
 
     def forecast(self, steps: int, start: Any = None) -> Any:
-        """The `steps` states after the record, or after `start`: a state, or the latest few for delay models."""
+        """The `steps` states after the record, or after `start`: a state, or several for delay models."""
         return self.frame.layout.unwrap(self.blocked_forecast(steps, start).load())
 
     def blocked_forecast(self, steps: int, start: Any = None) -> BlockedDataset:

@@ -121,7 +121,7 @@ class ModeSum(Dynamics):
         if not self.exponents.any():
             return ["No oscillation or trend stands out from noise: there is no skill over the mean."]
         return [
-            f"Rank {len(self.exponents)}: the modes that stand out from noise and rounding, or as many as asked for."
+            f"Rank {len(self.exponents)}: the modes that stand out from noise, or as many as asked for."
         ]
 
 

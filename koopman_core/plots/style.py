@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import matplotlib as mpl
 from matplotlib.figure import Figure
 
 BLUE, VERMILION, GREEN, ORANGE = "#0072B2", "#D55E00", "#009E73", "#E69F00"
@@ -19,7 +18,7 @@ def new_figure(
     figure = Figure(figsize=size or (4.0 * columns + 1, 3.0 * rows + 0.4), dpi=130, layout="constrained")
     axes = figure.subplots(rows, columns, **subplots)
     for panel in figure.axes:
-        panel.set_prop_cycle(mpl.cycler(color=PALETTE))
+        panel.set_prop_cycle(color=PALETTE)
     return figure, axes
 
 

@@ -74,7 +74,7 @@ class SensorProfile:
 def sensor_profile(
     misses: np.ndarray, independent: int, basis: Basis, snapshots: Snapshots, exact: bool
 ) -> SensorProfile:
-    """`misses` are (hidden moment, coordinate) errors over their time profile, `independent` of them unrelated.
+    """`misses` are (moment, coordinate) errors over their time profile; `independent` are unrelated.
 
     Where the fill is all but `exact`, a few error patterns are detail enough.
     """
@@ -110,9 +110,9 @@ def sensor_profile(
     others = variance * np.maximum(1 - squared / (squared.sum(axis=0) + TINY), 1e-6) * count / (count - 1)
     scores = errors / np.sqrt(typical * (others / typical) ** trust)
     parts = np.sqrt(2) * np.concatenate([scores.real, scores.imag]) if np.iscomplexobj(scores) else scores
-    return SensorProfile(
-        patterns, typical, trust, float(np.quantile(np.abs(parts), COVERED)) / NORMAL_QUANTILE
-    )
+    student = 1 + 1.2 / independent  # Student's 97.5% quantile over the normal one, nearly
+    factor = student * float(np.quantile(np.abs(parts), COVERED)) / NORMAL_QUANTILE
+    return SensorProfile(patterns, typical, trust, factor)
 
 
 def _sample(sensors: int) -> list[slice]:

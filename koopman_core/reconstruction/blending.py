@@ -11,6 +11,7 @@ from koopman_core.reconstruction.validation import GapKind, validate
 WITHIN_REACH = 3.0  # times the best error; worse estimators add more risk than skill
 SMALLEST_WEIGHT = 0.03
 CLEAR_WIN, SMALL_ERROR = 0.85, 0.1  # a search cannot bring noise down to such an error
+BEYOND_SEARCH = 1e-5
 WILD = 25.0  # variances from the safe estimate
 
 
@@ -27,6 +28,12 @@ class Contest:
     def enter(self, estimator: Estimator) -> None:
         estimate = validate(estimator, self.states, self.kind)
         error = self.error_of(estimate.values)
+        search = estimator.search_again
+        if search and not self.kind.hides_singles and BEYOND_SEARCH < error < 1.5 * self.errors["linear"]:
+            # Many modes can trace a hidden outage that the search has seen, whatever the record is.
+            afresh = Estimator(estimator.name, lambda known, wanted: search(known).predict(known, wanted))
+            estimate = validate(afresh, self.states, self.kind)
+            error = self.error_of(estimate.values)
         if np.isfinite(error) and np.isfinite(estimate.variance).all():
             name = estimator.name
             self.estimators[name], self.estimates[name], self.errors[name] = estimator, estimate, error
@@ -36,7 +43,7 @@ class Contest:
         return self.states.values[self.kind.hidden]
 
     def error_of(self, values: np.ndarray) -> float:
-        fluctuation = np.linalg.norm(self.truth - self.states.values.mean(axis=0))
+        fluctuation = float(np.linalg.norm(self.truth - self.states.values.mean(axis=0)))
         with np.errstate(all="ignore"):
             return float(
                 np.linalg.norm(values - self.truth) / max(fluctuation, self.states.resolution, 1e-300)

@@ -61,7 +61,7 @@ def compare(data: Any, times: Any = None, *, seed: int = 0, **reading: Any) -> p
 
 
 def _hidden_rows(series: Series, observed: Series, seed: int) -> np.ndarray:
-    """About a fifth of the snapshots: two folds of the commonest kind of gap, or single ones if there is none."""
+    """Up to a fifth of the snapshots, like the commonest kind of gap; single ones if there is none."""
     schedule = make_schedule(series)
     absent = (schedule.source < 0) | ~series.coverage.rows[schedule.source]
     wanted = schedule.moments.subset(absent)

@@ -26,6 +26,7 @@ class GapKind:
     label: str
     members: np.ndarray
     folds: list[Fold]
+    hides_singles: bool = False  # each hidden snapshot has known neighbours
 
     @property
     def hidden(self) -> np.ndarray:
@@ -55,7 +56,7 @@ def gap_kinds(states: States, wanted: Moments, seed: int) -> list[GapKind]:
         # Under random losses, hiding one snapshot already makes a gap as long as a lost one sits in.
         length = 1 if gap < min(3.2 * spacings.mean(), OUTAGE * usual) else max(int(gap / usual - 0.9), 1)
         folds = _window_folds(states, length, usual, np.random.default_rng(seed))
-        kinds.append(GapKind(f"in gaps of about {gap:.3g} steps", members, folds))
+        kinds.append(GapKind(f"in gaps of about {gap:.3g} steps", members, folds, length == 1))
     return kinds
 
 
@@ -82,7 +83,8 @@ def _window_folds(states: States, length: int, usual: float, rng: np.random.Gene
     if not len(starts):
         return _end_folds(states, 1, [1, -1])
     most = MOST_SINGLES if length == 1 else max(MOST_WINDOWS, MOST_SINGLES // length)
-    chosen, taken = [], np.zeros(count, bool)
+    chosen: list[int] = []
+    taken = np.zeros(count, bool)
     for start in rng.permutation(starts)[: 50 * most]:
         if len(chosen) < most and not taken[start : start + length].any():
             chosen.append(start)

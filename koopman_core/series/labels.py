@@ -36,7 +36,7 @@ def is_list_of_runs(data: Any) -> bool:
 
 def _filled(data: Any) -> Any:
     if np.ma.isMaskedArray(data):
-        return data.astype(np.result_type(data.dtype, np.float32)).filled(np.nan)
+        return np.ma.filled(data.astype(np.result_type(data.dtype, np.float32)), np.nan)
     return data if hasattr(data, "dask") else np.asarray(data)
 
 

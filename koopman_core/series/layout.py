@@ -98,7 +98,7 @@ class Layout:
     ) -> BlockedDataset:
         """Label the (row, sensor) matrices, one per output, that `compute(columns)` gives.
 
-        `row_dims` is (run, time), or one dimension that takes the place of time; `rows` has their coordinates.
+        `row_dims` is (run, time), or one dimension in the place of time; `rows` has their coordinates.
         """
         row_shape = tuple(rows.sizes[dim] for dim in row_dims)
         rows = rows.drop_vars(self.run_dim, errors="ignore")  # its labels, if it has any, are static

@@ -31,7 +31,12 @@ class Estimator:
     name: str
     predict: Callable[[States, Moments], Estimate]
     can_explode: bool = False  # in a gap that is longer than those it was validated on
-    is_flexible: bool = False  # its search saw the hidden snapshots too, so it must win clearly
+    # Set where choosing the settings is a search that can fit anything, the hidden snapshots included.
+    search_again: Callable[[States], "Estimator"] | None = None
+
+    @property
+    def is_flexible(self) -> bool:
+        return self.search_again is not None
 
 
 def by_run(known: States, wanted: Moments) -> Iterator[tuple[slice, np.ndarray]]:

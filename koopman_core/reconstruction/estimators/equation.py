@@ -99,7 +99,7 @@ def _shoot(
             substeps, reached, error = 2 * substeps, finer, np.linalg.norm(finer - after)
         if not error < 0.9 * least and best is not None or not np.isfinite(error):
             break
-        first_round, best, least = best is None, (coefficients, substeps), error
+        first_round, best, least = best is None, (coefficients, substeps), float(error)
         if error < 3e-7 * np.linalg.norm(after):
             break
         # Weak wavenumbers join late: a rough start can have their phases wrong by whole turns.

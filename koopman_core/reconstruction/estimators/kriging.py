@@ -39,7 +39,7 @@ def kriging_estimator(states: States, banded: bool = True) -> Estimator:
         mean = known.values.mean(axis=0)
         given, own_axes = as_real(known.values - mean) @ axes, axes
         if banded and len(known) < min(len(states), 20 * rank):
-            # Components that were found with the hidden snapshots would carry a part of them into the estimate.
+            # Components found with the hidden snapshots would carry a part of them into the estimate.
             turn = principal_axes(given)
             given, own_axes = given @ turn, axes @ turn
         filled, variance = np.empty((len(wanted.steps), given.shape[1])), np.empty(len(wanted.steps))

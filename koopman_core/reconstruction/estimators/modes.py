@@ -1,5 +1,7 @@
 """A discrete spectrum: the record as a sum of Koopman modes."""
 
+from functools import partial
+
 import numpy as np
 
 from koopman_core.methods.optdmd import find_exponents, runs_of
@@ -43,4 +45,5 @@ def mode_estimator(states: States, rank: int | None = None, damped: bool = True)
             variance[asked] = 1 + leverage.sum(axis=1)
         return Estimate(values, variance)
 
-    return Estimator("optdmd" if damped else "fourier", predict, is_flexible=True)
+    again = partial(mode_estimator, rank=rank, damped=damped)
+    return Estimator("optdmd" if damped else "fourier", predict, search_again=again)

@@ -56,4 +56,4 @@ def periodic_estimator(states: States) -> Estimator:
         variance = np.maximum((asked**2).sum(axis=1) - (weights * cross).sum(axis=0), 0) + noise
         return Estimate(mean + weights.T @ (known.values - mean), variance)
 
-    return Estimator("periodic kriging", predict, is_flexible=True)
+    return Estimator("periodic kriging", predict, search_again=periodic_estimator)
