@@ -76,7 +76,7 @@ def _untagged(entry: dict[str, Any]) -> Any:
     if "$date" in entry:
         import cftime
 
-        return cftime.datetime(*entry["$date"], calendar=entry["calendar"])
+        return cftime.datetime(*entry["$date"], calendar=entry["calendar"])  # type: ignore[misc]
     if "$array" in entry:
         return np.array(entry["$array"], entry["dtype"]).reshape(entry["shape"])[()]
     return entry

@@ -171,13 +171,11 @@ def _read_layout(values: dict[str, Any]) -> Layout:
         name: (dims, values.pop(f"coordinate{index}"), attrs)
         for index, (name, dims, attrs) in enumerate(values["static"]["coords"])
     }
-    variables = tuple(
-        Variable(**{key: tuple(value) if isinstance(value, list) else value for key, value in entry.items()})
-        for entry in values["variables"]
-    )
-    return Layout(
-        **values | {"variables": variables, "static": xr.Dataset(None, coords, values["static"]["attrs"])}
-    )
+    values["static"] = xr.Dataset(None, coords, values["static"]["attrs"])
+    for entry in values["variables"]:
+        entry.update({key: tuple(value) for key, value in entry.items() if isinstance(value, list)})
+    values["variables"] = tuple(Variable(**entry) for entry in values["variables"])
+    return Layout(**values)
 
 
 def _write_basis(group: Any, basis: Basis) -> None:

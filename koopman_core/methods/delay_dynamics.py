@@ -84,7 +84,7 @@ def without_chance_growth(
     """
     values, vectors = np.linalg.eig(operator)
     sizes = [np.abs(np.sum(vectors.conj() * (matrix @ vectors), axis=0)) for matrix in (misfit, gram)]
-    error = np.sqrt(sizes[0] / sizes[1] / max(pairs - len(operator), 1))
+    error = np.sqrt(sizes[0] / np.where(sizes[1] > 0, sizes[1], np.inf) / max(pairs - len(operator), 1))
     moduli = np.abs(values)
     chance = (moduli > 1 + 1e-12) & (moduli < 1 + STANDARD_ERRORS * error)
     if not chance.any():

@@ -36,9 +36,8 @@ class Embedding:
         cls, states: States, delays: int | None, rank: int | None, longest: int = MOST_DELAYS
     ) -> "Embedding":
         """With `delays=None`, windows are as long as the record and the cost allow, up to `longest`."""
-        states.pair_starts()
-        if not states.values.any():
-            raise KoopmanError("every snapshot is zero, so there is nothing to fit")
+        if not states.values[states.pair_starts()].any():
+            raise KoopmanError("every snapshot with a successor is zero, so there is nothing to fit")
         lengths = np.bincount(states.stretch_ids())
         if delays is None:
             width = int(np.clip(np.sqrt(AUTOMATIC_WORK / len(states)), 100, AUTOMATIC_WIDTH))
@@ -75,10 +74,13 @@ class Embedding:
         before, after = self.hankel.followed_rows(1)
         return before, after
 
-    def sample_pairs(self, count: int) -> np.ndarray:
-        """Up to `count` rows that are a window followed by the next snapshot."""
-        hankel = self.hankel
-        pairs = Hankel(hankel.values, hankel.delays + 1, hankel.starts[self.followed_rows()[0]])
+    def sample_pairs(self, count: int, stride: int = 1) -> np.ndarray:
+        """Up to `count` rows that are a window followed by the next `stride` snapshots."""
+        length = self.hankel.delays + stride
+        starts = self.states.window_starts(length)
+        if not len(starts):
+            return np.empty((0, length * self.channels.shape[1]))
+        pairs = Hankel(self.hankel.values, length, starts)
         return pairs.rows(pairs.spread_rows(count))
 
     def choose_rank(self, svd: HankelSVD, rank: int | None, floor: float = ROUNDING) -> tuple[int, str]:

@@ -17,7 +17,7 @@ from koopman_core.methods.delay_dynamics import (
 )
 from koopman_core.methods.embedding import Embedding, correlation_time
 from koopman_core.methods.forced_step import StepMoments, replay_error
-from koopman_core.methods.model import Model
+from koopman_core.methods.model import SMALLEST_MULTIPLIER, Model
 from koopman_core.methods.operator import orbit
 from koopman_core.methods.pairs import check_counts
 from koopman_core.methods.states import States
@@ -84,7 +84,9 @@ class HavokModel(DelayModel):
         series, dynamics = self._series, self.dynamics
         if not dynamics.forcing_filters.any():
             values, vectors = dynamics.eigenpairs
-            logarithm = ((vectors * np.log(values)) @ dynamics.left_vectors).T / self.dt
+            logarithm = (
+                (vectors * np.log(np.where(values == 0, SMALLEST_MULTIPLIER, values))) @ dynamics.left_vectors
+            ).T / self.dt
             return np.pad(logarithm if np.iscomplexobj(series) else logarithm.real, ((0, 0), (0, 1)))
         far_left, left, centre, right, far_right = (series[rows] for rows in self._hankel.followed_rows(4))
         if len(centre) < series.shape[1]:
@@ -214,12 +216,19 @@ def _is_closed(embedding: Embedding, svd: HankelSVD, rank: int) -> bool:
     values = svd.singular_values
     if not rank or (rank < len(values) and values[rank] > values[rank - 1] / 2):
         return False
-    sample, filters = embedding.sample_pairs(2000), _filters(svd, rank)
+    # Over one fine step, noise can outweigh the change; over one long step, a tone may have come full circle.
+    strides = {1, embedding.hankel.delays // 8} - {0}
+    return any(
+        _explains_changes(embedding.sample_pairs(2000, stride), _filters(svd, rank)) for stride in strides
+    )
+
+
+def _explains_changes(sample: np.ndarray, filters: np.ndarray) -> bool:
     before = sample[:, : len(filters)] @ filters
     changes = sample[:, -len(filters) :] @ filters - before
     unexplained = changes - before @ np.linalg.lstsq(before, changes)[0]
     largest, left = (np.sum(np.abs(part) ** 2, axis=0).max() for part in (changes, unexplained))
-    return bool(left <= CLOSED_SHARE * largest)
+    return len(sample) > filters.shape[1] and bool(left <= CLOSED_SHARE * largest)
 
 
 def _fit_closed(embedding: Embedding, svd: HankelSVD, rank: int, reason: str) -> HavokDynamics:

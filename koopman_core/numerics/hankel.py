@@ -142,7 +142,7 @@ def svd_by_qr(hankel: Hankel) -> HankelSVD:
     """Accurate to rounding, in time proportional to rows * width**2."""
     triangle = np.empty((0, hankel.shape[1]), hankel.values.dtype)
     for _, block in hankel.blocks(8 * hankel.shape[1]):
-        triangle = np.linalg.qr(np.concatenate([triangle, block]), mode="r")
+        triangle = np.asarray(np.linalg.qr(np.concatenate([triangle, block]), mode="r"))
     _, values, right = np.linalg.svd(triangle, full_matrices=False)
     return HankelSVD(hankel, values, right.conj().T, "blocked QR")
 

@@ -145,6 +145,13 @@ def test_tones_spend_nothing_on_forcing(settings, dt):
     np.testing.assert_allclose(np.r_[model.replay(), model.forecast(50)], values, atol=1e-8)
 
 
+def test_finely_sampled_noisy_tones_spend_nothing_on_forcing():
+    steps = np.arange(20_000)
+    noise = 0.1 * np.random.default_rng(0).standard_normal(len(steps))
+    model = kc.HAVOK().fit(np.sin(0.01 * steps) + 0.5 * np.sin(0.0237 * steps) + noise)
+    np.testing.assert_allclose(np.sort(model.rates.imag), [-0.0237, -0.01, 0.01, 0.0237], rtol=0.01)
+
+
 @pytest.mark.parametrize("seed", range(10))
 def test_coordinates_of_noise_do_not_destabilise_the_model(seed):
     times = np.arange(450) * 0.05

@@ -3,6 +3,7 @@
 W is sin(x - pi t) on 32 points, at t = 0.05 k: frequency 0.5, no growth.
 """
 
+import re
 import tracemalloc
 from functools import cache
 from importlib.util import find_spec
@@ -199,7 +200,7 @@ def test_noise_is_never_verified(name, shape):
 @every_method
 def test_too_high_a_rank_is_explained_and_two_snapshots_are_refused(name):
     notes = " ".join(method_class(name)(rank=50).fit(wave(sensors=5)).notes)
-    assert "rank" in notes.lower() and "asked" in notes
+    assert int(re.search(r"[Rr]ank (\d+): \w+", notes)[1]) < 50
     with pytest.raises(kc.KoopmanError, match="snapshots"):
         fit(name, wave(T[:2]))
 
