@@ -45,7 +45,7 @@ class DeepHavokDynamics(Channels, ClosedLoop, Dynamics):
         rank, forcings = self.filters.shape[1], self.readout.shape[1]
         span = "all" if self.valid_steps == self.tested_steps else f"{self.valid_steps} of"
         return [
-            f"Used {self.memory} delays and rank {rank}; the network predicts the last {forcings} as forcing.",
+            f"Used {self.memory} delays and rank {rank}, of which the network predicts the last {forcings}.",
             f"Held-out forecasts typically stayed within {VALID_ERROR} of the fluctuation for {span} "
             f"{self.tested_steps} steps{': no skill over the mean' if self.valid_steps < 2 else ''}.",
         ]
@@ -110,7 +110,7 @@ class DeepHAVOK(LearnedMethod):
         counts = [count for count in counts if len(early.window_starts(count + 1)) >= FEWEST_PAIRS]
         if not counts:
             raise KoopmanError(
-                f"deep-havok needs at least {FEWEST_PAIRS} windows of {(self.delays or 2) + 1} consecutive snapshots "
+                f"deep-havok needs {FEWEST_PAIRS} windows of {(self.delays or 2) + 1} consecutive snapshots "
                 "to train on, and more to hold out; use fewer delays or the method auto"
             )
         return counts
@@ -162,7 +162,8 @@ def _trials(signal: np.ndarray, states: States, first: int, delays: int, correla
     rows = rows[ids[rows - delays] == ids[rows]]
     if not len(rows):
         raise KoopmanError(
-            f"deep-havok validates on the last fifth of the record, which has no {delays + 1} consecutive snapshots"
+            f"deep-havok validates on the last fifth of the record, which has no {delays + 1} consecutive "
+            "snapshots; use fewer delays, or fill the gaps first"
         )
     room = np.searchsorted(ids, ids[rows], side="right") - rows
     horizon = min(HORIZON * correlation + 20, LONGEST_TRIAL, (int(room.max()) + 1) // 2)

@@ -9,9 +9,9 @@ import numpy as np
 from koopman_core.errors import KoopmanError
 from koopman_core.methods.dynamics import Dynamics
 from koopman_core.methods.learned.channels import Channels, leading_channels
-from koopman_core.methods.learned.oscillator_choice import searched, with_another_oscillator
 from koopman_core.methods.learned.method import LearnedMethod, checked_error, validation_note
 from koopman_core.methods.learned.network import at_most, outputs
+from koopman_core.methods.learned.oscillator_choice import searched, with_another_oscillator
 from koopman_core.methods.learned.oscillators import Oscillators, Record, lattice, on_circle
 from koopman_core.methods.states import States
 from koopman_core.progress import track
@@ -69,7 +69,7 @@ class DeepKoopmanDynamics(Channels, Dynamics):
 
     @cached_property
     def harmonics(self) -> tuple[np.ndarray, np.ndarray]:
-        """The network's Fourier series: whole multiples (term, oscillator) and coefficients (term, channel)."""
+        """The network's Fourier series: multiples (term, oscillator) and coefficients (term, channel)."""
         count = len(self.frequencies)
         side = (256, 64, 32, 14)[count - 1]
         grid = lattice(side, count)
@@ -80,11 +80,15 @@ class DeepKoopmanDynamics(Channels, Dynamics):
         kept[0] = True
         return ((grid + side // 2) % side - side // 2)[kept], coefficients[kept]
 
+    @property
+    def exponents(self) -> np.ndarray:
+        """Per step. A high harmonic may turn more than half a cycle, which its multiplier cannot show."""
+        return 1j * self.harmonics[0] @ self.frequencies
+
     def spectrum(self) -> tuple[np.ndarray, np.ndarray]:
-        multiples, coefficients = self.harmonics
-        modes = coefficients @ self.axes
+        modes = self.harmonics[1] @ self.axes
         modes[0] += self.mean
-        return np.exp(1j * multiples @ self.frequencies), modes
+        return np.exp(self.exponents), modes
 
     def notes(self) -> list[str]:
         periods = ", ".join(f"{2 * np.pi / abs(frequency):.6g}" for frequency in self.frequencies)
@@ -92,9 +96,9 @@ class DeepKoopmanDynamics(Channels, Dynamics):
 
 
 def softmax_likelihood(observed: Any, predicted: Any) -> np.ndarray:
-    """exp(−E) / Σ exp(−E) over all entries, for the squared errors E: small where the fit is relatively poor.
+    """exp(−E) / Σ exp(−E) over all entries, for squared errors E: small where the fit is relatively poor.
 
-    It ignores a constant added to E, so a perfect fit and a uniformly bad one both give 1 / (number of entries).
+    It ignores a constant added to E, so a perfect fit and a uniformly bad one both give 1 / entries.
     """
     errors = np.abs(np.asarray(observed) - np.asarray(predicted)) ** 2
     weights = np.exp(errors.min() - errors)
@@ -140,6 +144,8 @@ class DeepKoopman(LearnedMethod):
         model = self._trained(model, fitting, checking)
         error = checked_error(model.error(checking))
         model = model.refined(whole, 6)
+        if states.on_grid:  # whole turns per step cannot be seen
+            model = replace(model, frequencies=np.angle(np.exp(1j * model.frequencies)))
         phases = (model.phases - middles[:, None] * model.frequencies)[[0, -1]]
         slowest = 2 * np.pi / np.abs(model.frequencies).min()
         history = int(max(min(slowest + 1, len(states) / len(middles) / 2), 4))
@@ -195,6 +201,6 @@ def _split_record(signal: np.ndarray, states: States) -> tuple[Record, np.ndarra
             f"deep-koopman needs a run of {FEWEST_ROWS} snapshots or more, and at most {MOST_RUNS} runs; "
             "the method lkis takes many short runs"
         )
-    middles = states.steps[firsts + 2 * lengths // 5]
+    middles = states.steps[firsts + 2 * lengths // 5]  # of the rows that are fitted
     is_late = np.arange(len(run)) - firsts[run] >= 0.8 * lengths[run]
     return Record(signal, states.steps - middles[run], run), middles, is_late

@@ -5,7 +5,6 @@ from typing import ClassVar
 
 import numpy as np
 
-from koopman_core.methods.operator import OperatorDynamics, orbit
 from koopman_core.methods.learned.channels import Channels, leading_channels
 from koopman_core.methods.learned.method import LearnedMethod, checked_error, validation_note
 from koopman_core.methods.learned.subspace import (
@@ -15,12 +14,13 @@ from koopman_core.methods.learned.subspace import (
     observables,
     starting_subspace,
 )
+from koopman_core.methods.operator import OperatorDynamics, orbit
 from koopman_core.methods.states import States
 
 
 @dataclass(frozen=True, eq=False)
 class LKISDynamics(Channels, OperatorDynamics):
-    """The observables are the constant and a network's outputs. They decode to their window's newest snapshot."""
+    """The observables are the constant and a network's outputs. They decode to the newest snapshot."""
 
     kind: ClassVar[str] = "lkis"
 

@@ -9,7 +9,6 @@ from koopman_core.errors import KoopmanError
 from koopman_core.methods.base import Method
 from koopman_core.methods.learned.channels import MOST_CHANNELS
 
-
 DIVERGED = 10.0  # times the fluctuation
 
 

@@ -13,6 +13,7 @@ OWN_UNITS = 64  # for each oscillator, units that see it alone
 SHARED_UNITS = 96  # for each but the first, units that see the earlier ones too
 RIDGES = (1e-12, 1e-9, 1e-7, 1e-5, 1e-3, 1e-1)
 CLEAR_GAIN = 0.9  # the share of the validation error that a less likely frequency must get below
+NEGLIGIBLE = 3e-4  # differences this small reflect the ridge, not the frequency
 
 
 def with_another_oscillator(
@@ -27,7 +28,7 @@ def with_another_oscillator(
         phases = np.column_stack([model.phases, run_phases(residual, frequency, len(model.phases))])
         trial = Oscillators(np.append(model.frequencies, frequency), phases, layer, model.readout, ridge)
         trial = trial.refined(fitting, 2)
-        if (error := trial.error(checking)) < CLEAR_GAIN * least:
+        if (error := trial.error(checking)) + NEGLIGIBLE < CLEAR_GAIN * least:
             best, least = trial, error
     best = _simplified(best.refined(fitting, 8), fitting, checking)
     best = min(
@@ -46,7 +47,7 @@ def searched(model: Oscillators, which: int, fitting: Record, checking: Record) 
 
 
 def _simplified(model: Oscillators, fitting: Record, checking: Record) -> Oscillators:
-    """Trade a frequency for its multiple, or its sum with another, while the network then does better."""
+    """Trade a frequency for a multiple, or a sum with another, while the fit gets better or smoother."""
     count = len(model.frequencies)
     for _ in range(4):
         start, least = model, model.error(checking)
@@ -56,7 +57,11 @@ def _simplified(model: Oscillators, fitting: Record, checking: Record) -> Oscill
                 trade[source, target] += multiple
                 trial = replace(start, frequencies=start.frequencies @ trade, phases=start.phases @ trade)
                 trial = trial.solved(fitting)
-                if (error := trial.error(checking)) < least * (1.02 if source == target else CLEAR_GAIN):
+                error = trial.error(checking)
+                is_smoother = np.linalg.norm(trial.readout) < np.linalg.norm(model.readout)
+                if error + NEGLIGIBLE < CLEAR_GAIN * least or (
+                    is_smoother and error < 1.02 * least + NEGLIGIBLE
+                ):
                     model, least = trial, error
         if model is start:
             break

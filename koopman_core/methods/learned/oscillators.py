@@ -1,12 +1,10 @@
-"""A network on oscillators, x(t) ≈ f(cos θ, sin θ) with θ = ωt + phase, and the fit of ω for a given layer."""
+"""A network on oscillators, x(t) ≈ f(cos θ, sin θ) with θ = ωt + phase, and the fit of ω."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from koopman_core.methods.learned.network import features, least_squares, mean_square, outputs
-
-RIDGE = 1e-12
 
 
 def on_circle(angles: np.ndarray) -> np.ndarray:
@@ -35,7 +33,7 @@ class Oscillators:
     phases: np.ndarray  # (run, oscillator) at the middle of each run
     layer: np.ndarray  # (1 + 2 * oscillator, unit)
     readout: np.ndarray  # (feature, channel)
-    ridge: float = RIDGE
+    ridge: float = 1e-6
 
     def angles(self, record: Record) -> np.ndarray:
         return record.steps[:, None] * self.frequencies + self.phases[record.run]

@@ -118,10 +118,10 @@ def starting_subspace(
             candidates += [(error, sample, start) for error, start in _subspaces(sample, rank, rng)]
     if not candidates:
         raise KoopmanError(
-            f"lkis needs at least {FEWEST_PAIRS} windows of {(delays or 1) + 1} consecutive snapshots to train on, "
-            "and some to hold out; use fewer delays or the method auto"
+            f"lkis needs {FEWEST_PAIRS} windows of {(delays or 1) + 1} consecutive snapshots to train on, "
+            "and more to hold out; use fewer delays or the method auto"
         )
-    # A larger model must gain 15%, and far more where errors are small: its spare eigenvalues blur the true ones.
+    # A larger model must gain 15%, and far more at small errors: spare eigenvalues blur the true ones.
     least = min(error for error, _, _ in candidates)
     enough = max(1.15 * least, min(5 * least, 3e-3), 1e-6)
     adequate = [(sample, start) for error, sample, start in candidates if error <= enough]
