@@ -24,6 +24,32 @@ class KernelDynamics(LiftedDynamics):
             return kernel_matrix(self.kernel, windows, self.centers, self.bandwidth)
         return self._kernel_row(windows)
 
+    def first_terms(self) -> np.ndarray:
+        """Interpolating the record's start can take huge terms that cancel. A ridge then keeps them small."""
+        terms = super().first_terms()
+        if not self.relift:  # a filtered model's modes are fitted already
+            return terms
+        fluctuation = (self.centers - self.centers.mean(axis=0))[:, : terms.shape[1]]
+        oscillating = np.abs(self.eigenpairs[0] - 1) > 1e-3
+        if np.linalg.norm(terms[oscillating]) < np.linalg.norm(fluctuation, axis=1).max():
+            return terms
+        observables, states, count = self._decoding()
+        values, first = observables @ self.eigenpairs[1], self.start @ self.eigenpairs[1]
+        # Relative to its first value, an eigenfunction's coefficient is its term in the first snapshot.
+        sizes = np.maximum(np.abs(first), 1e-4 * np.abs(values).max(axis=0))
+        values /= sizes
+        ridge = max(count / 200, 1) * np.eye(len(terms))
+        solve = np.linalg.solve(values.conj().T @ values + ridge, values.conj().T)
+        modes = solve @ states
+        for _ in range(2):  # gives persistent modes back what the ridge took
+            modes += solve @ (states - values @ modes)
+        return (first / sizes)[:, None] * modes
+
+    def _decoding(self) -> tuple[np.ndarray, np.ndarray, float]:
+        """Observables and states with the inner products of the fitted ones, and about their number."""
+        rank = len(self.operator)
+        return np.eye(rank), self.decoder, rank / float(np.linalg.norm(self.start)) ** 2
+
     def _kernel_row(self, window: np.ndarray) -> np.ndarray:
         differences = self.centers - window
         squares = np.einsum("ij,ij->i", differences, differences.conj()).real
@@ -59,26 +85,11 @@ class GramDynamics(KernelDynamics):
         """The same dynamics, without the residual formulas that hold only in the basis of the Gram matrix."""
         shared = {field.name: getattr(self, field.name) for field in fields(KernelDynamics)}
         padding = ((1 + self.centers.shape[1], 0), (0, 0))  # no part for the constant or the state
-        return CenterDynamics(
-            **shared | {name: np.pad(shared[name], padding) for name in ("basis", "readout")}
-        )
+        shared.update(basis=np.pad(self.basis, padding), readout=np.pad(self.readout, padding))
+        return CenterDynamics(**shared)
 
-    def first_terms(self) -> np.ndarray:
-        """Interpolating the record's start can take huge terms that cancel. A ridge then keeps them small."""
-        terms = super().first_terms()
-        states = self.centers[:, : terms.shape[1]]
-        oscillating = np.abs(self.eigenpairs[0] - 1) > 1e-3
-        if np.linalg.norm(terms[oscillating]) < np.linalg.norm(states - states.mean(axis=0), axis=1).max():
-            return terms
-        values = self.observables(self.centers) @ self.eigenpairs[1]
-        # Relative to its first value, an eigenfunction's coefficient is its term in the first snapshot.
-        sizes = np.maximum(np.abs(values[0]), 1e-4 * np.abs(values).max(axis=0))
-        values /= sizes
-        solve = np.linalg.solve(values.conj().T @ values + np.eye(len(terms)), values.conj().T)
-        modes = solve @ states
-        for _ in range(2):  # gives persistent modes back what the ridge took
-            modes += solve @ (states - values @ modes)
-        return values[0][:, None] * modes
+    def _decoding(self) -> tuple[np.ndarray, np.ndarray, float]:
+        return self.observables(self.centers), self.centers[:, : self.decoder.shape[1]], len(self.centers)
 
     def training_residuals(self, states: States) -> np.ndarray:
         """The left residuals: the ordinary ones vanish at full rank, whatever the data."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from koopman_core.errors import KoopmanError
 from koopman_core.methods.states import States
+from koopman_core.numerics.hankel import autocorrelation
 from koopman_core.progress import track
 
 WIDEST_WINDOW = 10_000  # values in a window of several snapshots
@@ -100,7 +101,7 @@ def stacked_factor(blocks: Iterable[np.ndarray]) -> np.ndarray:
     for block in blocks:
         factor = block if factor is None else np.concatenate([factor, block])
         if len(factor) > factor.shape[1]:
-            factor = np.linalg.qr(factor, mode="r")
+            factor = np.asarray(np.linalg.qr(factor, mode="r"))
     assert factor is not None
     return factor
 
@@ -129,9 +130,9 @@ def _automatic_delays(states: States) -> int:
     rest = centred - np.outer(signal / np.linalg.norm(signal), direction)
     if _has_structure(rest, centred, states):
         return 1
-    correlation = np.fft.ifft(np.abs(np.fft.fft(signal[:20_000], 2 * min(len(signal), 20_000))) ** 2).real
-    quarter_period = int(np.argmax(correlation < 0))
-    return window_delays(states, min(max(2 * quarter_period, 12), 100))
+    negative = autocorrelation(signal[:20_000, None], min(len(signal), 50)).real < 0
+    quarter_period = int(np.append(negative, True).argmax())
+    return window_delays(states, max(2 * quarter_period, 12))
 
 
 def _has_structure(rest: np.ndarray, whole: np.ndarray, states: States) -> bool:

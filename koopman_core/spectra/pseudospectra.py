@@ -47,6 +47,6 @@ def orthonormal_step(dynamics: OperatorDynamics, model: Model) -> tuple[np.ndarr
     The top of C is the Koopman matrix; the rest is what one step carries out of the dictionary's span.
     """
     rank = len(dynamics.operator)
-    triangle = np.linalg.qr(np.hstack(dynamics.pair_factor(model.states)), mode="r")
+    triangle = np.asarray(np.linalg.qr(np.hstack(dynamics.pair_factor(model.states)), mode="r"))
     inverse = np.linalg.inv(triangle[:rank, :rank])
     return triangle[:, rank:] @ inverse, inverse

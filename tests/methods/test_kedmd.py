@@ -115,3 +115,11 @@ def test_a_full_kernel_on_a_long_record_is_refused_with_the_way_out():
 def test_bad_settings_are_named(settings):
     with pytest.raises(kc.KoopmanError, match=next(iter(settings))):
         kc.KernelEDMD(**settings)
+
+
+@pytest.mark.parametrize(("times", "centers"), [(200, None), (1500, 200)])
+def test_cancelling_terms_do_not_outrank_a_noisy_wave(times, centers):
+    record = np.sin(phases(times=times)) + 0.05 * np.random.default_rng(0).normal(size=(times, 32))
+    model = kc.KernelEDMD(centers=centers).fit(record, dt=0.05)
+    assert model.rates[0].imag == pytest.approx(2 * np.pi * 0.537, rel=3e-3)
+    assert model.amplitudes[0] == pytest.approx(0.5, rel=0.05)
