@@ -38,10 +38,11 @@ def choose_flow(
             f"A flow takes 1 to {most} delays of this record, not {delays}. Leave it out to have it chosen."
         )
     seen = values[np.isfinite(values).all(axis=1)]
-    if len(seen) < (12 if kernel else 2 * FEWEST_EXAMPLES) or not np.ptp(seen, axis=0).any():
+    if len(seen) < (12 if kernel else 2 * FEWEST_EXAMPLES):
         return None
-    mean, spread = seen.mean(axis=0), seen.std(axis=0)
-    varies = spread > 1e-13 * abs(mean)
+    mean, peak = seen.mean(axis=0), abs(seen).max(axis=0).clip(np.finfo(float).tiny)
+    spread = peak * (seen / peak).std(axis=0)  # squares of the raw values could overflow
+    varies = spread > 1e-12 * peak
     if not varies.any():
         return None
     scale = np.where(varies, spread, spread[varies].min())

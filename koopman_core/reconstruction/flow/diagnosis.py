@@ -69,10 +69,10 @@ def looks_deterministic(record: Record, form: MapForm) -> bool:
     examples = Examples.of_changes(form, record, training)
     held_out = Pairs.of_changes(form, record, evenly(tested, 200))
     form = replace(form, bandwidth=2 * median_bandwidth(form.kernel, examples.centers))
-    regression = Regression(form, examples)
+    affine = np.linalg.lstsq(np.insert(examples.points, 0, 1, axis=1), examples.outputs)[0]
     misses = (
-        regression.best_on(held_out, form.metric)[1],
-        held_out.outputs - regression.at(3.0).outputs(held_out.inputs),
+        Regression(form, examples).best_on(held_out, form.metric)[1],
+        held_out.outputs - affine[0] - held_out.inputs * form.input_metric @ affine[1:],
     )
     curved, linear = (np.median(np.linalg.norm(miss * form.metric, axis=1)) for miss in misses)
     return bool(curved < 0.75 * linear and curved < 0.3 * np.linalg.norm(form.metric))

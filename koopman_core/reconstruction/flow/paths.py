@@ -20,6 +20,7 @@ RETRIED_ROWS = 12_000
 ITERATIONS = 10
 PROPOSALS = 6
 MEMBERS = 24
+LEAST_WEIGHT = 0.02
 JOSTLE = 3.0
 
 
@@ -136,6 +137,7 @@ class PathFinder:
         # Where even the best path fits badly, its lead over the others means little.
         sharpness = 20 / (1 + np.log(self._surprise(pieces, costs.min(axis=0))))
         weights = ((1 + costs.min(axis=0)) / (1 + costs)) ** sharpness
+        weights[weights < LEAST_WEIGHT] = 0  # or a trace of a wrong path would swamp a tiny error
         weights = (weights / weights.sum(axis=0))[:, pieces.piece, None]
         mean = (weights * paths).sum(axis=0)
         best = paths[costs.argmin(axis=0)[pieces.piece], rows]

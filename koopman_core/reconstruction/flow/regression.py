@@ -13,6 +13,8 @@ from koopman_core.reconstruction.flow.settings import MapForm
 
 RIDGES = 10.0 ** np.arange(-15, 0.1, 0.5)
 WIDEST = 16
+AFFINE_BOOST = 100.0
+AFFINE_RIDGE = 1e-9
 
 
 class Pairs(NamedTuple):
@@ -50,8 +52,11 @@ class Regression:
         design = features(form, examples.points, examples.centers)
         self.count, size = design.shape
         # Only the kernel weights are penalised in earnest, so that a large ridge leaves the affine part.
-        boost = np.where(np.arange(size) <= examples.points.shape[1], 100.0, 1.0)
-        triangle = np.linalg.qr(np.column_stack([design * boost, examples.outputs]), mode="r")
+        boost = np.where(np.arange(size) <= examples.points.shape[1], AFFINE_BOOST, 1.0)
+        system = np.column_stack([design * boost, examples.outputs])
+        # Coordinates that repeat each other would otherwise get huge weights that cancel only on the record.
+        brake = AFFINE_RIDGE * np.sqrt(self.count) * np.eye(examples.points.shape[1], system.shape[1], 1)
+        triangle = np.linalg.qr(np.vstack([system, brake * AFFINE_BOOST]), mode="r")
         left, self.singular, right = np.linalg.svd(triangle[:size, :size], full_matrices=False)
         self.right, self.projected = right.T * boost[:, None], left.T @ triangle[:size, size:]
 

@@ -1,6 +1,7 @@
 """A greedy search over forms of map, judged by hiding windows as long as the real gaps and filling them."""
 
 from dataclasses import dataclass, replace
+from math import comb
 
 import numpy as np
 
@@ -16,7 +17,8 @@ WIDEST_HISTORY = 40
 WIDEST_BAND = 160
 WINDOW_PACES = 30
 HIDDEN_ROWS = 1000
-GOOD_ENOUGH = 1e-8
+MOST_TERMS = 250
+GOOD_ENOUGH = 2e-8
 ROUGH = 1e-4  # a rougher kernel never does better than about this
 
 
@@ -60,28 +62,54 @@ class Search:
         self.best: Candidate | None = None
 
     def run(self, forms: list[MapForm], *, free_kernel: bool, free_delays: bool) -> FlowSettings | None:
+        quadratic = self.try_quadratic(forms[0], free_delays) if free_kernel else None
+        if quadratic and quadratic.error < GOOD_ENOUGH:
+            return quadratic.settings
+        self.best = None
+        self.try_shapes(forms, free_delays)
+        self.try_sizes(free_kernel)
+        self.weigh_noise()
+        found = [candidate for candidate in (self.best, quadratic) if candidate]
+        return min(found, key=lambda candidate: candidate.error).settings if found else None
+
+    def try_quadratic(self, form: MapForm, free_delays: bool) -> Candidate | None:
+        """With a few delays, a quadratic map is a multistep integrator for quadratic equations of motion.
+
+        Those are common in fluids and kinetics, and it is then both the cheapest map and the most accurate.
+        """
+        size = len(self.weights)
+        for delays in (1, 2, 4, 6) if free_delays else (form.delays,):
+            terms = comb(size * delays + 2, 2)
+            if self.noise.max() > 10 * NOISY and delays > 1 or terms > MOST_TERMS:
+                break
+            candidate = replace(form, kernel="polynomial", delays=delays, centers=terms + 10)
+            if not self.consider(candidate):
+                break
+        return self.best
+
+    def try_shapes(self, forms: list[MapForm], free_delays: bool) -> None:
+        """Metric, stride and delays, with few centres."""
         size = len(self.weights)
         strides = sorted({max(round(share * self.pace), 1) for share in (0.1, 0.3, 0.6)})
-        middle = strides[len(strides) // 2]
-        counts = [n for n in (1, 2, 3, 4, 6, 8, 12) if n == 1 or n * size <= WIDEST_HISTORY]
+        counts = [n for n in (1, 2, 3, 4, 6, 8, 12) if free_delays and (n == 1 or n * size <= WIDEST_HISTORY)]
         for form in forms:
-            self.consider(replace(form, stride=middle, delays=-(-3 // size) if free_delays else form.delays))
-        if self.best is None:
-            self.consider(forms[0])
-        if self.best is None:
-            return None
-        if free_delays:
+            delays = -(-3 // size) if free_delays else form.delays
+            self.consider(replace(form, stride=strides[len(strides) // 2], delays=delays))
+        if self.best or self.consider(forms[0]):
             self.walk("delays", counts)
-        self.walk("stride", sorted({*strides, 1, self.pace}))
-        if free_delays:
+            self.walk("stride", sorted({*strides, 1, self.pace}))
             self.walk("delays", counts)
+
+    def try_sizes(self, free_kernel: bool) -> None:
+        if self.best is None:
+            return
+        form = self.best.flow.form
         for centers in (250, 500):
-            if not self.consider(replace(self.best.flow.form, centers=centers, examples=8 * centers)):
+            larger = replace(form, centers=centers, examples=8 * centers)
+            if not self.consider(larger) and self.best.settings.errors.noisy:
                 break
         if free_kernel and self.best.error > ROUGH:
             self.consider(replace(self.best.flow.form, kernel="matern"))
-        self.weigh_noise()
-        return self.best.settings
 
     def walk(self, name: str, options: list[int]) -> None:
         """Try the neighbouring options of one setting, in each direction for as long as that helps."""
@@ -115,24 +143,24 @@ class Search:
         gain = np.sqrt(1 + np.median(np.sum(slopes**2, axis=2), axis=0))
         noise = np.maximum(np.minimum(self.noise, miss / np.minimum(gain, 2)), LEAST_ERROR)
         errors = Errors(miss * (0.3 if noise.max() > NOISY else 1), noise, self.roughness)
-        return self.score(FlowSettings(flow.form, errors, self.pace), flow)
+        # More delays flatter a map of few centres, and leave it less stable.
+        longer = self.best and form.delays > self.best.flow.form.delays and not errors.noisy
+        return self.score(FlowSettings(flow.form, errors, self.pace), flow, 0.6 if longer else 0.95)
 
     def _tuned(self, form: MapForm, rows: np.ndarray, tested: np.ndarray) -> tuple[KernelMap, np.ndarray]:
         examples = Examples.of_changes(form, self.training, rows)
         held_out = Pairs.of_changes(form, self.record, tested)
-        if self.bandwidth:
-            return Regression(replace(form, bandwidth=self.bandwidth), examples).best_on(
-                held_out, form.metric
-            )
+        if self.bandwidth or form.kernel == "polynomial":  # whose span does not depend on the bandwidth
+            form = replace(form, bandwidth=self.bandwidth or examples.points.shape[1])
+            return Regression(form, examples).best_on(held_out, form.metric)
         flow, residuals, self.width = tuned(form, examples, held_out, form.metric, self.width)
         return flow, residuals
 
     def weigh_noise(self) -> None:
         """Under noise, smooth and refit, and trust the map more for as long as that helps."""
-        assert self.best
-        settings, flow = self.best.settings, self.best.flow
-        if not settings.errors.noisy:
+        if self.best is None or not self.best.settings.errors.noisy:
             return
+        settings, flow = self.best.settings, self.best.flow
         for share in (1, 0.3, 0.1):
             errors = replace(settings.errors, model=share * settings.errors.model)
             if not self.score(replace(settings, errors=errors, refits=3), flow, 1.0) and share < 1:
