@@ -14,7 +14,7 @@ PRINTED += ["zeros_left_out", "gram_condition", "eigenvector_condition"]
 def _bandwidth(context: click.Context, option: click.Parameter, text: str | None) -> str | float | None:
     if text in (None, "median"):
         return text
-    return click.FloatRange(0, min_open=True).convert(text, option, context)
+    return click.FloatRange(0, min_open=True)(text, option, context)
 
 
 @click.command("experiment")

@@ -9,7 +9,7 @@ from koopman_core.plots.paper.labels import bandwidth_label
 from koopman_core.plots.style import BLACK, GREEN, GREY, KERNEL_COLORS, ORANGE, PURPLE, VERMILION, new_figure
 
 ERROR_RANGE = (1e-8, 1e2)
-STYLES = {
+STYLES: dict[str, dict[str, Any]] = {
     "auto": {"color": BLACK, "marker": "*", "linewidth": 2, "markersize": 9, "zorder": 3},
     "mean": {"color": GREY, "marker": "_"},
     "linear": {"color": GREEN, "marker": "v"},

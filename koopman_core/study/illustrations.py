@@ -22,6 +22,7 @@ from koopman_core.study.sampling import given_times
 
 Illustration = tuple[int | None, str, Figure, str]  # the paper's number, a name, the figure, its caption
 
+FEW_SENSORS = 6
 ESTIMATES = "The scaled mode is fitted to its target by least squares. Errors are relative L2 errors."
 SPECTRUM = (
     "Kernel EDMD eigenvalues of the record in time order, coloured by their residual on snapshots that the "
@@ -185,14 +186,20 @@ def _noaa(subject: Subject) -> Iterator[Illustration]:
 
 
 def _any_record(subject: Subject) -> Iterator[Illustration]:
-    data, values = subject.record.data, subject.record.values
-    # No page shows more than a few thousand rows or columns.
-    strides = [slice(None, None, -(-size // 2000)) for size in values.T.shape]
-    axes = _counting("sensor", values.shape[1], "sensor"), _counting("time", len(values), "snapshot")
-    matrix = xr.DataArray(values.T, {name.dims[0]: name for name in axes}, attrs=data.attrs, name=data.name)
-    yield None, "data", fields.fields_side_by_side({"": matrix[tuple(strides)]}), "The data matrix."
-    entries = xr.DataArray(_counting("entry", subject.shown.sizes["entry"], "entry"))
-    yield subject.values(None, entries)
+    data = subject.record.data
+    if data.ndim == 2 and data.shape[1] <= FEW_SENSORS:
+        yield None, "data", curves.component_series(data), "Each sensor against time."
+    else:
+        yield None, "data", fields.fields_side_by_side({"": _matrix(subject.record)}), "The data matrix."
+    yield subject.values(None, xr.DataArray(_counting("entry", subject.shown.sizes["entry"], "entry")))
+
+
+def _matrix(record: StudyRecord) -> xr.DataArray:
+    """(sensor, snapshot), thinned to the few thousand rows and columns that a page can show."""
+    values = record.values.T
+    axes = _counting("sensor", len(values), "sensor"), _counting("time", values.shape[1], "snapshot")
+    strides = tuple(slice(None, None, -(-size // 2000)) for size in values.shape)
+    return _template(record.data, *axes).copy(data=values)[strides]
 
 
 def _counting(name: str, count: int, long_name: str) -> xr.Variable:

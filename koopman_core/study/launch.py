@@ -48,7 +48,15 @@ def _overlaid(base: Any, changes: Any) -> Any:
 def run_workflow(directory: Path, configs: Sequence[Path], profile: str, arguments: Sequence[str]) -> int:
     """Run the workflow in `directory` and return Snakemake's exit status."""
     root, directory = workflow_root(), directory.resolve()
-    command = [sys.executable, "-m", "snakemake", "--configfile", *configs, "--snakefile", root / "Snakefile"]
+    command: list[str | Path] = [
+        sys.executable,
+        "-m",
+        "snakemake",
+        "--configfile",
+        *configs,
+        "--snakefile",
+        root / "Snakefile",
+    ]
     command += ["--workflow-profile", root / "workflow" / "profiles" / profile, "--directory", directory]
     (directory / ".snakemake").mkdir(parents=True, exist_ok=True)
     # Snakemake's own lock outlives a killed run and blocks the next. This one ends with its process.

@@ -1,5 +1,7 @@
 """Errors of an estimate F against the actual values A."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 ROUNDING = 1e-8  # relative errors below this count as exact
@@ -22,7 +24,7 @@ def elementwise_error(estimate: np.ndarray, actual: np.ndarray) -> np.ndarray:
 def score(estimate: np.ndarray, actual: np.ndarray) -> dict[str, float]:
     """The relative error, and the EWE's sum, median and maximum over the entries where it is defined."""
     defined = elementwise_error(estimate, actual)[actual != 0]
-    summaries = {"ewe_sum": np.sum, "ewe_median": np.median, "ewe_max": np.max}
+    summaries: dict[str, Callable] = {"ewe_sum": np.sum, "ewe_median": np.median, "ewe_max": np.max}
     return {
         "relative_l2": relative_error(estimate, actual),
         **{name: float(summary(defined)) if defined.size else np.nan for name, summary in summaries.items()},

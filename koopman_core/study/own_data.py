@@ -11,15 +11,19 @@ from koopman_core.io import read_record
 from koopman_core.study.config import Reading
 
 FEWEST_SNAPSHOTS = 6
-MOST_VALUES = 50_000_000  # the study holds several copies in memory
+# The study holds several copies of the record in memory, and a few hundred features of each snapshot.
+MOST_VALUES, MOST_SNAPSHOTS = 50_000_000, 250_000
 
 
 def read_own_dataset(name: str, path: Path, reading: Reading) -> xr.Dataset:
     """Sensors that were never observed are left out, then snapshots with holes, which cannot be scored."""
     record = read_record(path, **reading.model_dump(exclude_none=True))
     series = record.series(weights="none", scale="none")
-    if np.prod(series.snapshots.shape) > MOST_VALUES:
-        raise KoopmanError(f"{path} has more than {MOST_VALUES:,} values. Give the workflow a part of it.")
+    if np.prod(series.snapshots.shape) > MOST_VALUES or len(series.times) > MOST_SNAPSHOTS:
+        raise KoopmanError(
+            f"{path} is past the workflow's limit of {MOST_VALUES:,} values and {MOST_SNAPSHOTS:,} times. "
+            "Give it a part of the record."
+        )
     if series.run.any():
         raise KoopmanError(f"{path} holds several runs. Give the workflow one of them.")
     values = series.snapshots.load()[:, series.coverage.sensors]
@@ -34,12 +38,14 @@ def read_own_dataset(name: str, path: Path, reading: Reading) -> xr.Dataset:
     if np.iscomplexobj(values):
         values, method = np.hstack([values.real, values.imag]), f"{method}, real parts before imaginary"
     first, *others = record.variables
+    named = len(record.variables) == values.shape[1] == series.snapshots.shape[1]
+    sensors = list(map(str, record.variables)) if named else np.arange(1, values.shape[1] + 1)
     return labelled(
         name,
         values,
         [
             axis("time", series.times[complete], "time", series.clock.unit or "1"),
-            axis("sensor", np.arange(1, values.shape[1] + 1), "sensor"),
+            axis("sensor", sensors, "sensor"),
         ],
         long_name="value" if others else str(first),
         units="1" if others else str(record.dataset[first].attrs.get("units", "1")),

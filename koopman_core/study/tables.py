@@ -43,7 +43,7 @@ def readable(cell: object) -> str:
     if pd.isna(cell):
         return ""
     if isinstance(cell, float | np.floating):
-        return f"{cell:.0f}" if float(cell).is_integer() and abs(cell) < 1e6 else f"{cell:.3g}"
+        return f"{cell:.0f}" if float(cell).is_integer() and abs(float(cell)) < 1e6 else f"{cell:.3g}"
     return str(cell)
 
 

@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -30,7 +31,7 @@ def needs_stand_in(name: str, made: Path) -> bool:
     if made.exists():
         from netCDF4 import Dataset
 
-        with Dataset(made) as file:
+        with suppress(OSError, AttributeError), Dataset(made) as file:
             if file.source == "measured":
                 return False
     return not real_file_available(name)
