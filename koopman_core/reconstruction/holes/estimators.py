@@ -12,6 +12,7 @@ from koopman_core.reconstruction.holes.kriging import Kriging
 from koopman_core.reconstruction.holes.low_rank import TimeBasis
 from koopman_core.reconstruction.holes.sheet import Entries, Estimate, Sheet
 from koopman_core.reconstruction.holes.smoothing import local_average
+from koopman_core.reconstruction.holes.tiles import HALO
 
 MEAN, LINEAR, LOW_RANK = "mean", "linear", "low rank"
 KRIGING, KRIGED_REMAINDER = "local kriging", "low rank + local kriging"
@@ -156,7 +157,10 @@ ESTIMATORS: dict[str, Callable[[Workspace], Estimate]] = {
     "delay windows": _windows,
 }
 CHEAP = {MEAN, LINEAR, LOW_RANK}
-SPATIAL = {name for name in ESTIMATORS if "neighbours" in name or "kriging" in name}
+# Cells in space that an estimator looks at, at most the tiles' halo.
+REACH = {"low rank + near neighbours": 2, "neighbours": 3} | dict.fromkeys(
+    ["low rank + far neighbours", KRIGING, KRIGED_REMAINDER], HALO
+)
 
 
 def candidates(sheet: Sheet, whole: bool, kriging: bool) -> list[str]:

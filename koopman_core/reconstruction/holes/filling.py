@@ -6,7 +6,7 @@ import numpy as np
 
 from koopman_core.reconstruction.holes.band import Band, clues
 from koopman_core.reconstruction.holes.blend import Blend
-from koopman_core.reconstruction.holes.estimators import LOW_RANK, SPATIAL, Learned, Workspace
+from koopman_core.reconstruction.holes.estimators import LOW_RANK, REACH, Learned, Workspace
 from koopman_core.reconstruction.holes.sheet import Entries, Sheet, Timeline
 from koopman_core.reconstruction.holes.tiles import Group, Patch, Scale, Tile, standardise, with_halo
 from koopman_core.series.snapshots import Snapshots
@@ -21,8 +21,9 @@ class Recipe:
     tested_variance: float  # the largest of the low rank's among the validated entries
 
     @property
-    def needs_halo(self) -> bool:
-        return self.thorough or bool(SPATIAL.intersection(self.blend.names))
+    def halo(self) -> int:
+        """How many cells beyond a tile are read with it."""
+        return max(REACH.get(name, 0) for name in self.blend.names)
 
     def apply(self, sheet: Sheet, entries: Entries) -> tuple[np.ndarray, np.ndarray]:
         work, names = Workspace(sheet, entries, self.learned), self.blend.names
@@ -46,10 +47,10 @@ class Record:
     pieces: list[list[Tile]]
     dtype: np.dtype
 
-    def read(self, piece: list[Tile], halo: bool) -> tuple[list[Patch], int]:
+    def read(self, piece: list[Tile], halo: int) -> tuple[list[Patch], int]:
         """The piece's raw values, and the number of their first sensor."""
         times = self.snapshots.shape[0]
-        spans = [with_halo(tile, self.groups[tile.group], times) if halo else tile.columns for tile in piece]
+        spans = [with_halo(tile, self.groups[tile.group], halo) for tile in piece]
         patches = [
             Patch(tile.group, self.snapshots.read(span).reshape(times, -1, *tile.slab))
             for tile, span in zip(piece, spans, strict=True)
@@ -92,7 +93,7 @@ class HoleFill:
         return result
 
     def _compute(self, piece: list[Tile]) -> tuple[np.ndarray, np.ndarray]:
-        patches, first = self.record.read(piece, self.recipe is not None and self.recipe.needs_halo)
+        patches, first = self.record.read(piece, self.recipe.halo if self.recipe else 0)
         core = slice(piece[0].columns.start - first, piece[-1].columns.stop - first)
         values = np.hstack([patch.values.reshape(len(patch.values), -1) for patch in patches])[:, core].copy()
         missing = np.isnan(values)

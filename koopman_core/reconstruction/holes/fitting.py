@@ -33,7 +33,7 @@ def fit_holes(series: Series, seed: int = 0) -> HoleFill:
     if whole:
         piece = [Tile(number, group.columns, group.shape[1:]) for number, group in enumerate(groups)]
         record = Record(snapshots, timeline, groups, [piece], np.dtype(float))
-        patches, _ = record.read(piece, halo=False)
+        patches, _ = record.read(piece, halo=0)
         missing = np.concatenate([np.isnan(patch.values).sum(axis=0).ravel() for patch in patches])
         sample = Sample(patches, [], int(missing[missing < times].sum()))
     else:

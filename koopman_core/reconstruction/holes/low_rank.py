@@ -14,7 +14,10 @@ from koopman_core.reconstruction.holes.sheet import Entries, Sheet, Timeline
 
 NOISE_FLOOR = 1e-13
 MOST_SENSORS = 1500
-CHUNK_ENTRIES = 2**21
+CHUNK_ENTRIES = 2**20
+TIMES_AT_ONCE = 1024
+# Entries in the modes' covariances, which limit the rank of a long record.
+MOST_MOMENTS = 6_300_000
 
 
 @dataclass(frozen=True)
@@ -79,9 +82,9 @@ def fit_basis(values: np.ndarray, timeline: Timeline, most_modes: int, rng: np.r
     if values.shape[1] > MOST_SENSORS:
         values = values[:, rng.choice(values.shape[1], MOST_SENSORS, replace=False)]
     weights = (~np.isnan(values)).astype(float)
-    data = np.nan_to_num(values).astype(float)
+    data = np.nan_to_num(values, copy=False)
     times, sensors = data.shape
-    most_modes = min(most_modes, min(times, sensors) * 2 // 3, int(np.sqrt(3 * CHUNK_ENTRIES / times)))
+    most_modes = min(most_modes, min(times, sensors) * 2 // 3, int(np.sqrt(MOST_MOMENTS / times)))
     basis = TimeBasis(np.ones((times, 1)), np.zeros((times, 1, 1)), np.zeros(0), 1.0)
     remainder = data
     for _ in range(8):
@@ -94,10 +97,10 @@ def fit_basis(values: np.ndarray, timeline: Timeline, most_modes: int, rng: np.r
             basis, remainder = _sweep(basis, data, weights)
         if basis.rank <= before + added // 2:
             break
-    error = np.sum(remainder**2)
+    error = np.vdot(remainder, remainder)
     for _ in range(int(np.clip(3e7 / data.size, 8, 150))):
         basis, remainder = _sweep(basis, data, weights)
-        error, previous = np.sum(remainder**2), error
+        error, previous = np.vdot(remainder, remainder), error
         if abs(error - previous) <= 0.005 * previous:
             break
     return _bridged(basis, timeline)
@@ -122,8 +125,7 @@ def _bridged(basis: TimeBasis, timeline: Timeline) -> TimeBasis:
 
 def _packed_moments(means: np.ndarray, covariance: np.ndarray) -> np.ndarray:
     """The upper triangle of E[z z^T], for each z with these means and covariances."""
-    first, second = np.triu_indices(means.shape[1])
-    return covariance[:, first, second] + means[:, first] * means[:, second]
+    return np.hstack([covariance[:, k, k:] + means[:, k, None] * means[:, k:] for k in range(means.shape[1])])
 
 
 def _unpacked(triangles: np.ndarray, size: int) -> np.ndarray:
@@ -153,17 +155,25 @@ def _sweep(basis: TimeBasis, data: np.ndarray, weights: np.ndarray) -> tuple[Tim
     inverse = np.linalg.inv(basis.normal_matrices(weights))
     loadings = (inverse @ (data.T @ basis.modes)[..., None])[..., 0]
     spread = basis.noise * inverse
-    moments = _unpacked(weights @ _packed_moments(loadings, spread), basis.rank + 1)
-    inverse = np.linalg.inv(moments[:, 1:, 1:] + basis.noise * np.eye(basis.rank))
-    modes = (inverse @ (data @ loadings[:, 1:] - moments[:, 1:, 0])[..., None])[..., 0]
-    covariance = basis.noise * inverse
-    remainder = weights * (data - loadings[:, 0] - modes @ loadings[:, 1:].T)
+    packed, pull = _packed_moments(loadings, spread), data @ loadings[:, 1:]
+    modes = np.empty((times, basis.rank))
+    padded = np.zeros_like(basis.covariance)
+    covariance = padded[:, 1:, 1:]
+    chunks = [slice(start, start + TIMES_AT_ONCE) for start in range(0, times, TIMES_AT_ONCE)]
+    for rows in chunks:
+        moments = _unpacked(weights[rows] @ packed, basis.rank + 1)
+        inverse = np.linalg.inv(moments[:, 1:, 1:] + basis.noise * np.eye(basis.rank))
+        modes[rows] = (inverse @ (pull[rows] - moments[:, 1:, 0])[..., None])[..., 0]
+        covariance[rows] = basis.noise * inverse
+    remainder = data - loadings[:, 0]
+    remainder -= modes @ loadings[:, 1:].T
+    remainder *= weights
 
     # Each fitted number costs a degree of freedom, less the share of it that its prior decides.
     spread = spread[:, 1:, 1:].sum(axis=0)
     fitted = (times + sensors) * basis.rank + sensors
     fitted -= np.einsum("tkk->", covariance) + np.sum(np.diag(spread) / basis.variances)
-    noise = np.sum(remainder**2) / max(weights.sum() - fitted, 0.2 * weights.sum())
+    noise = np.vdot(remainder, remainder) / max(weights.sum() - fitted, 0.2 * weights.sum())
 
     # Whitening the modes and decorrelating the loadings changes no value, but converges far sooner.
     modes -= modes.mean(axis=0)
@@ -172,9 +182,12 @@ def _sweep(basis: TimeBasis, data: np.ndarray, weights: np.ndarray) -> tuple[Tim
     variances, turn = np.linalg.eigh((loadings.T @ loadings + root.T @ spread @ root) / sensors)
     alive = np.mean((loadings @ turn) ** 2, axis=0) > 0.15 * variances + NOISE_FLOOR
     change = np.linalg.solve(root.T, turn[:, alive])
+    size = change.shape[1] + 1
+    for rows in chunks:
+        padded[rows, 1:size, 1:size] = change.T @ covariance[rows] @ change
     updated = TimeBasis(
         np.hstack([np.ones((times, 1)), modes @ change]),
-        np.pad(change.T @ covariance @ change, ((0, 0), (1, 0), (1, 0))),
+        padded[:, :size, :size],
         np.maximum(variances[alive], NOISE_FLOOR),
         max(float(noise), NOISE_FLOOR),
     )

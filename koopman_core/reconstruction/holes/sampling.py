@@ -7,7 +7,7 @@ import numpy as np
 from koopman_core.reconstruction.holes.tiles import Patch, Tile
 from koopman_core.series.snapshots import Snapshots
 
-SCATTERED_ENTRIES = 2**22
+SCATTERED_ENTRIES = 2**21
 PATCH_ENTRIES = 2**20
 PATCHES = 8
 

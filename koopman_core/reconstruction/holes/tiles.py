@@ -71,8 +71,8 @@ def tiles_of(groups: list[Group], times: int) -> list[Tile]:
     return tiles
 
 
-def with_halo(tile: Tile, group: Group, times: int) -> slice:
-    halo = min(HALO * prod(tile.slab), TILE_ENTRIES // times)
+def with_halo(tile: Tile, group: Group, slabs: int) -> slice:
+    halo = slabs * prod(tile.slab)
     return slice(
         max(tile.columns.start - halo, group.columns.start), min(tile.columns.stop + halo, group.columns.stop)
     )
