@@ -1,21 +1,17 @@
 """Fill a record with settings that are already chosen."""
 
-from dataclasses import replace
-
 import numpy as np
 
-from koopman_core.reconstruction.flow.diagnosis import rms
 from koopman_core.reconstruction.flow.paths import PathFinder, bounds_of, interpolated
 from koopman_core.reconstruction.flow.readout import read_out
-from koopman_core.reconstruction.flow.record import Record, evenly, joined_ranges
-from koopman_core.reconstruction.flow.regression import Pairs, fit_map
-from koopman_core.reconstruction.flow.settings import LEAST_ERROR, FlowSettings, MapForm
+from koopman_core.reconstruction.flow.record import Record, joined_ranges
+from koopman_core.reconstruction.flow.regression import fit_map
+from koopman_core.reconstruction.flow.settings import LEAST_ERROR, FlowSettings
 from koopman_core.reconstruction.flow.thinning import restored, thinned
 
 TRIES = 8
 LOST_STD = 0.2
-STIFF_RIDGE = 1e-6
-STIFF_PACES = 50  # beyond this, chaos explains the doubt, and a less accurate map would only hide it
+FALLBACK_PACES = 50  # beyond this, chaos explains the doubt, and a less accurate map would only hide it
 HORIZON_PACES = 300
 LARGEST_STD = 1.5
 
@@ -77,29 +73,24 @@ def _cut_at_horizon(record: Record, horizon: int) -> tuple[Record, np.ndarray]:
 def _fill_forward(
     settings: FlowSettings, record: Record, wanted: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    guess, flow = interpolated(record), fit_map(settings.form, record)
-    if flow is None:
-        return guess, np.ones_like(guess)
-    filled, std = PathFinder(settings, flow, record, guess).refitted().fill(wanted, TRIES)
-
-    # The most accurate map is wild at states unlike any in the record. Try a stiffer one where it was lost.
+    guess = interpolated(record)
     gap = np.cumsum(wanted & ~np.r_[False, wanted[:-1]]) * wanted
 
-    def doubt(std: np.ndarray) -> np.ndarray:
-        return (np.bincount(gap, std.mean(axis=1)) / np.maximum(np.bincount(gap), 1))[gap] * wanted
+    def attempt(settings: FlowSettings, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        flow = fit_map(settings.form, record) if rows.any() else None
+        if flow is None:
+            return guess.copy(), np.ones_like(guess)
+        return PathFinder(settings, flow, record, guess).refitted().fill(rows, TRIES)
 
-    lost = (doubt(std) > LOST_STD) & ~record.in_gaps_over(STIFF_PACES * settings.pace)
-    if lost.any() and settings.form.ridge < STIFF_RIDGE and not settings.errors.noisy:
-        other, other_std = _stiffened(settings, record, guess).fill(lost, TRIES)
+    def doubt(std: np.ndarray) -> np.ndarray:
+        """(time,) the mean deviation over each row's gap."""
+        return (np.bincount(gap, std.mean(axis=1)) / np.maximum(np.bincount(gap), 1))[gap]
+
+    filled, std = attempt(settings, wanted)
+    short = wanted & ~record.in_gaps_over(FALLBACK_PACES * settings.pace)
+    for fallback in settings.fallbacks:
+        lost = short & (doubt(std) > min(LOST_STD, 100 * fallback.errors.model.mean()))
+        other, other_std = attempt(fallback, lost)
         surer = lost & (doubt(other_std) < doubt(std) / 2)
         filled[surer], std[surer] = other[surer], other_std[surer]
     return filled, std
-
-
-def _stiffened(settings: FlowSettings, record: Record, guess: np.ndarray) -> PathFinder:
-    form = replace(settings.form, ridge=STIFF_RIDGE, centers=MapForm.centers, examples=MapForm.examples)
-    flow = fit_map(form, record)
-    assert flow, "the first map was fitted to the same examples"
-    pairs = Pairs.of_changes(form, record, evenly(record.complete_rows(form.lags), form.examples))
-    errors = replace(settings.errors, model=rms(pairs.outputs - flow.outputs(pairs.inputs)) + LEAST_ERROR)
-    return PathFinder(replace(settings, form=form, errors=errors), flow, record, guess)

@@ -9,7 +9,7 @@ from koopman_core.reconstruction.flow import diagnosis
 from koopman_core.reconstruction.flow.diagnosis import rms
 from koopman_core.reconstruction.flow.kernel_map import KernelMap
 from koopman_core.reconstruction.flow.paths import PathFinder, interpolated
-from koopman_core.reconstruction.flow.record import Record, evenly, histories, joined_ranges
+from koopman_core.reconstruction.flow.record import Record, evenly, joined_ranges
 from koopman_core.reconstruction.flow.regression import Examples, Pairs, Regression, tuned
 from koopman_core.reconstruction.flow.settings import LEAST_ERROR, NOISY, Errors, FlowSettings, MapForm
 
@@ -17,6 +17,7 @@ WIDEST_HISTORY = 40
 WIDEST_BAND = 160
 WINDOW_PACES = 30
 HIDDEN_ROWS = 1000
+STIFF_RIDGE = 1e-6
 MOST_TERMS = 250
 GOOD_ENOUGH = 2e-8
 ROUGH = 1e-4  # a rougher kernel never does better than about this
@@ -57,20 +58,35 @@ class Search:
         self.training = record.without(self.hidden)
         self.guess = interpolated(self.training)
         self.noise, self.roughness = diagnosis.noise_ceiling(record), diagnosis.roughness(record, pace)
+        self.strides = sorted({max(round(share * pace), 1) for share in (0.1, 0.3, 0.6)})
         self.width = 2.0  # the last good bandwidth over the median rule's, where the next search starts
         self.tried: set[tuple] = set()
         self.best: Candidate | None = None
 
     def run(self, forms: list[MapForm], *, free_kernel: bool, free_delays: bool) -> FlowSettings | None:
         quadratic = self.try_quadratic(forms[0], free_delays) if free_kernel else None
-        if quadratic and quadratic.error < GOOD_ENOUGH:
-            return quadratic.settings
-        self.best = None
-        self.try_shapes(forms, free_delays)
-        self.try_sizes(free_kernel)
-        self.weigh_noise()
+        if not (quadratic and quadratic.error < GOOD_ENOUGH):
+            self.best = None
+            self.try_shapes(forms, free_delays)
+            self.try_sizes(free_kernel)
+            self.weigh_noise()
         found = [candidate for candidate in (self.best, quadratic) if candidate]
-        return min(found, key=lambda candidate: candidate.error).settings if found else None
+        if not found:
+            return None
+        best = min(found, key=lambda candidate: candidate.error).settings
+        plain = self.plain(replace(forms[0], metric=best.form.metric), free_delays)
+        return best if best.errors.noisy else replace(best, fallbacks=self.fallbacks(best.form, plain))
+
+    def plain(self, form: MapForm, free_delays: bool) -> MapForm:
+        """With the fewest delays that can hold a chaotic state, and a middling stride."""
+        delays = -(-3 // len(self.weights)) if free_delays else form.delays
+        return replace(form, stride=self.strides[len(self.strides) // 2], delays=delays)
+
+    def fallbacks(self, best: MapForm, plain: MapForm) -> tuple[FlowSettings, ...]:
+        """The most accurate map is often wild off the attractor. One of fewer delays or more ridge is not."""
+        stiff = replace(plain, stride=best.stride, delays=best.delays)
+        fits = (self.fit(plain), self.fit(stiff, least_ridge=STIFF_RIDGE))
+        return tuple(fit[0] for fit in fits if fit)
 
     def try_quadratic(self, form: MapForm, free_delays: bool) -> Candidate | None:
         """With a few delays, a quadratic map is a multistep integrator for quadratic equations of motion.
@@ -80,24 +96,20 @@ class Search:
         size = len(self.weights)
         for delays in (1, 2, 4, 6) if free_delays else (form.delays,):
             terms = comb(size * delays + 2, 2)
-            if self.noise.max() > 10 * NOISY and delays > 1 or terms > MOST_TERMS:
+            if (self.noise.max() > 10 * NOISY and delays > 1) or terms > MOST_TERMS:
                 break
-            candidate = replace(form, kernel="polynomial", delays=delays, centers=terms + 10)
-            if not self.consider(candidate):
-                break
+            self.consider(replace(form, kernel="polynomial", delays=delays, centers=terms + 10))
         return self.best
 
     def try_shapes(self, forms: list[MapForm], free_delays: bool) -> None:
         """Metric, stride and delays, with few centres."""
         size = len(self.weights)
-        strides = sorted({max(round(share * self.pace), 1) for share in (0.1, 0.3, 0.6)})
         counts = [n for n in (1, 2, 3, 4, 6, 8, 12) if free_delays and (n == 1 or n * size <= WIDEST_HISTORY)]
         for form in forms:
-            delays = -(-3 // size) if free_delays else form.delays
-            self.consider(replace(form, stride=strides[len(strides) // 2], delays=delays))
+            self.consider(self.plain(form, free_delays))
         if self.best or self.consider(forms[0]):
             self.walk("delays", counts)
-            self.walk("stride", sorted({*strides, 1, self.pace}))
+            self.walk("stride", sorted({*self.strides, 1, self.pace}))
             self.walk("delays", counts)
 
     def try_sizes(self, free_kernel: bool) -> None:
@@ -126,30 +138,39 @@ class Search:
     def consider(self, form: MapForm) -> bool:
         """Whether this form, at its best bandwidth and ridge, is the best so far."""
         key = (form.kernel, form.stride, form.delays, form.centers, form.metric.tobytes())
-        if key in self.tried:
+        if key in self.tried or (self.best and self.best.error < GOOD_ENOUGH):
             return False
         self.tried.add(key)
+        fit = self.fit(form)
+        if fit is None:
+            return False
+        # Where the state may be whole already, more delays flatter a small map and leave it less stable.
+        whole = len(self.weights) >= 3 and not fit[0].errors.noisy
+        longer = whole and self.best and form.delays > self.best.flow.form.delays
+        return self.score(*fit, 0.6 if longer else 0.95)
+
+    def fit(self, form: MapForm, least_ridge: float = 0) -> tuple[FlowSettings, KernelMap] | None:
+        """A tuned map and its errors; None if the form is too wide or has too few examples."""
         rows = self.training.complete_rows(form.lags)
         tested = self.record.complete_rows(form.lags)
         tested = evenly(np.setdiff1d(tested, rows), 600)
         too_wide = form.stride > 1 and form.reach * len(self.weights) > WIDEST_BAND
         if too_wide or len(rows) < self.fewest or not len(tested):
-            return False
-        if self.best and self.best.error < GOOD_ENOUGH:
-            return False
-        flow, residuals = self._tuned(form, rows, tested)
+            return None
+        examples = Examples.of_changes(form, self.training, rows)
+        held_out = Pairs.of_changes(form, self.record, tested)
+        flow, residuals = self._tuned(form, examples, held_out)
+        if flow.form.ridge < least_ridge:
+            flow = Regression(flow.form, examples).at(least_ridge)
+            residuals = held_out.outputs - flow.outputs(held_out.inputs)
         miss = diagnosis.typical(residuals)
-        slopes = flow.jacobians(histories(self.record.values, tested[:100], form.lags))
+        slopes = flow.jacobians(held_out.inputs[:: 1 + len(tested) // 100])
         gain = np.sqrt(1 + np.median(np.sum(slopes**2, axis=2), axis=0))
         noise = np.maximum(np.minimum(self.noise, miss / np.minimum(gain, 2)), LEAST_ERROR)
         errors = Errors(miss * (0.3 if noise.max() > NOISY else 1), noise, self.roughness)
-        # More delays flatter a map of few centres, and leave it less stable.
-        longer = self.best and form.delays > self.best.flow.form.delays and not errors.noisy
-        return self.score(FlowSettings(flow.form, errors, self.pace), flow, 0.6 if longer else 0.95)
+        return FlowSettings(flow.form, errors, self.pace), flow
 
-    def _tuned(self, form: MapForm, rows: np.ndarray, tested: np.ndarray) -> tuple[KernelMap, np.ndarray]:
-        examples = Examples.of_changes(form, self.training, rows)
-        held_out = Pairs.of_changes(form, self.record, tested)
+    def _tuned(self, form: MapForm, examples: Examples, held_out: Pairs) -> tuple[KernelMap, np.ndarray]:
         if self.bandwidth or form.kernel == "polynomial":  # whose span does not depend on the bandwidth
             form = replace(form, bandwidth=self.bandwidth or examples.points.shape[1])
             return Regression(form, examples).best_on(held_out, form.metric)

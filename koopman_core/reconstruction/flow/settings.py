@@ -69,6 +69,7 @@ class FlowSettings:
     errors: Errors
     pace: int  # the steps, after thinning, in about a tenth of a cycle
     refits: int = 0  # rounds of smoothing the record with the map and fitting the map to the result
+    fallbacks: tuple["FlowSettings", ...] = ()  # sturdier maps, for gaps in which this one is lost
     thinning: int = 1
     averaged: bool = False  # whether thinning takes means of blocks, against noise
     readout: Readout | None = None
