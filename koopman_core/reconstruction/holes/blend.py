@@ -6,6 +6,8 @@ import numpy as np
 from scipy.optimize import nnls
 
 from koopman_core.reconstruction.holes.estimators import Workspace
+from koopman_core.reconstruction.holes.interpolation import Brackets
+from koopman_core.reconstruction.holes.sheet import Sheet
 
 # Steps to the sensor's nearest observation that separate the kinds. A last kind is for nearly empty times.
 DISTANCES = (1.5, 3.5, 12)
@@ -15,9 +17,9 @@ PRIOR_ENTRIES = 150
 ROUNDING = 1e-12
 
 
-def kinds_of(work: Workspace) -> np.ndarray:
-    kinds = np.searchsorted(DISTANCES, np.minimum(*work.brackets.distances))
-    return np.where(work.sheet.thin_times[work.entries.rows], KINDS - 1, kinds)
+def kinds_of(sheet: Sheet, brackets: Brackets) -> np.ndarray:
+    kinds = np.searchsorted(DISTANCES, np.minimum(*brackets.distances))
+    return np.where(sheet.thin_times[brackets.entries.rows], KINDS - 1, kinds)
 
 
 @dataclass(frozen=True)
@@ -33,14 +35,19 @@ class Blend:
         names = list(errors)
         matrix = np.column_stack(list(errors.values()))
         # Triangular factors keep the small differences between errors that a Gram matrix would lose.
-        factors = [np.linalg.qr(matrix[kinds == kind], mode="r") for kind in range(KINDS)]
+        factors = [np.asarray(np.linalg.qr(matrix[kinds == kind], mode="r")) for kind in range(KINDS)]
         pooled = np.vstack(factors) * np.sqrt(PRIOR_ENTRIES / len(kinds))
 
         def weigh(chosen: list[int]) -> tuple[float, list[int], np.ndarray]:
             weights = np.array([_convex(np.vstack([own, pooled])[:, chosen]) for own in factors])
             loss = sum(np.sum((own[:, chosen] @ row) ** 2) for own, row in zip(factors, weights, strict=True))
-            loss += len(kinds) * ROUNDING**2
-            return float(np.sqrt(loss) * np.prod([1 + tolls[names[i]] for i in chosen])), chosen, weights
+            return (
+                float(
+                    np.sqrt(loss + len(kinds) * ROUNDING**2) * np.prod([1 + tolls[names[i]] for i in chosen])
+                ),
+                chosen,
+                weights,
+            )
 
         best: tuple[float, list[int], np.ndarray] = (np.inf, [], np.zeros(0))
         while len(best[1]) < len(names):
@@ -53,7 +60,11 @@ class Blend:
 
     def apply(self, work: Workspace) -> np.ndarray:
         values = {name: work.estimate(name).values for name in self.names}
-        return self.combine(values, kinds_of(work)) if len(values) > 1 else values[self.names[0]]
+        return (
+            self.combine(values, kinds_of(work.sheet, work.brackets))
+            if len(values) > 1
+            else values[self.names[0]]
+        )
 
     def combine(self, values: dict[str, np.ndarray], kinds: np.ndarray) -> np.ndarray:
         return np.sum(

@@ -1,7 +1,7 @@
 """The estimators by name, and which of them a record of a given size can afford."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
@@ -25,7 +25,7 @@ class Learned:
 
     basis: TimeBasis
     seed: int
-    kriging: dict[str, Kriging] = field(default_factory=dict)
+    kriging: dict[str, Kriging]
 
 
 class Workspace:
@@ -123,7 +123,7 @@ def _map_spectra(work: Workspace) -> Estimate:
                 filled[:, part.columns].reshape(shape),
                 ~sheet.observed[:, part.columns].reshape(shape),
             )
-            start = spectral.extend_over(start, missing.all(axis=0))
+            start = spectral.extend_over(start, sheet.counts[part.columns].reshape(part.shape) == 0)
             filled[:, part.columns] = spectral.complete(start, missing, True, rng)[0].reshape(len(filled), -1)
     return Estimate(filled[work.entries])
 

@@ -76,6 +76,6 @@ def _label_holes(sheet: Sheet) -> np.ndarray:
         for axis in range(holes.ndim):
             along = np.moveaxis(holes, axis, 0)
             if (along[1:] & along[:-1]).sum() > (rate + 0.3 * (1 - rate)) * along[1:].sum():
-                np.moveaxis(structure, axis, 0)[(slice(None), *(1,) * (holes.ndim - 1))] = True
+                structure[tuple(slice(None) if other == axis else 1 for other in range(holes.ndim))] = True
         labels[:, field.columns] = ndimage.label(holes, structure)[0].reshape(len(holes), -1) + labels.max()
     return labels

@@ -17,7 +17,7 @@ MOST_SENSORS = 1500
 CHUNK_ENTRIES = 2**20
 TIMES_AT_ONCE = 1024
 # Entries in the modes' covariances, which limit the rank of a long record.
-MOST_MOMENTS = 6_300_000
+MOST_MOMENTS = 5_000_000
 
 
 @dataclass(frozen=True)

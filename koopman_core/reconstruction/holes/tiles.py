@@ -10,7 +10,7 @@ import numpy as np
 from koopman_core.reconstruction.holes.sheet import Field, Sheet, Timeline
 from koopman_core.series.series import Series
 
-TILE_ENTRIES = 2**22
+TILE_ENTRIES = 3 * 2**20
 HALO = 4
 
 

@@ -1,6 +1,5 @@
 """Trying the estimators on hidden entries, and turning their errors into a recipe."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +19,7 @@ from koopman_core.reconstruction.holes.estimators import (
 )
 from koopman_core.reconstruction.holes.filling import Recipe
 from koopman_core.reconstruction.holes.hiding import hide_like_holes
+from koopman_core.reconstruction.holes.interpolation import Brackets
 from koopman_core.reconstruction.holes.kriging import Kriging
 from koopman_core.reconstruction.holes.low_rank import fit_basis
 from koopman_core.reconstruction.holes.sheet import Entries, Sheet
@@ -53,49 +53,48 @@ def validate(sheet: Sheet, others: np.ndarray, parts: int, effort: Effort, seed:
     if not folds:
         return None
 
+    # The covariances are fitted once, below, and shared by all folds and the final fit.
+    kriging: dict[str, Kriging] = {}
+
     def learn(shown: Sheet) -> Learned:
         values = np.hstack([shown.values, others])
-        return Learned(fit_basis(values, sheet.timeline, effort.most_modes, rng), seed)
+        return Learned(fit_basis(values, sheet.timeline, effort.most_modes, rng), seed, kriging)
 
     works = []
     for fold in folds:
         shown = sheet.without(fold)
         scored = fold.take(np.sort(rng.permutation(len(fold.rows))[:MOST_ENTRIES]))
         works.append(Workspace(shown, scored, learn(shown)))
-    truth = np.concatenate([sheet.values[work.entries] for work in works])
 
     def errors_of(name: str) -> np.ndarray:
-        return np.concatenate([work.estimate(name).values for work in works]) - truth
+        return np.concatenate([work.estimate(name).values - sheet.values[work.entries] for work in works])
 
     exact = np.linalg.norm(errors_of(LOW_RANK)) < EXACT * np.linalg.norm(errors_of(MEAN))
     thorough = effort.neighbours > 0 and not exact
-    first = works[0]
-    trials = _trials(first.sheet, folds, parts, rng) if thorough else []
+    trials = _trials(works[0].sheet, folds, parts, rng) if thorough else []
     names = candidates(sheet, effort.whole and not exact, bool(trials))
-    kriging = {
-        name: Kriging.fit(first.sheet, first.sheet.values - first.trend(name), trials, effort.neighbours, rng)
-        for name in (KRIGING, KRIGED_REMAINDER)
-        if name in names
-    }
-    for work in works:
-        work.learned = replace(work.learned, kriging=kriging)
+    for name in (KRIGING, KRIGED_REMAINDER):
+        if name in names:
+            anomalies = works[0].sheet.values - works[0].trend(name)
+            kriging[name] = Kriging.fit(works[0].sheet, anomalies, trials, effort.neighbours, rng)
     errors = {name: errors_of(name) for name in track(names, "Trying estimators for holes")}
 
-    kinds = np.concatenate([kinds_of(work) for work in works])
-    final = replace(learn(sheet), kriging=kriging)
-    emphasis = _emphasis(kinds, kinds_of(Workspace(sheet, Entries.where(sheet.holes), final)))
+    kinds = np.concatenate([kinds_of(work.sheet, work.brackets) for work in works])
+    emphasis = _emphasis(kinds, kinds_of(sheet, Brackets(sheet, Entries.where(sheet.holes))))
     # A gain must stand out from chance and, on a large record, be worth the estimator's time.
-    tolls = {name: 4 / len(truth) + effort.least_gain * (0.2 if name in CHEAP else 1) for name in names}
+    tolls = {name: 4 / len(kinds) + effort.least_gain * (0.2 if name in CHEAP else 1) for name in names}
     blend = Blend.fit({name: emphasis * error for name, error in errors.items()}, kinds, tolls)
     errors[BLEND] = blend.combine(errors, kinds)
     evidence = np.hstack([list(clues(work, blend.names, blend.apply(work), thorough)) for work in works])
+    band = Band.fit(evidence, errors[BLEND])
     tested = max(work.low_rank_variance.max() for work in works)
     fluctuation = float(np.linalg.norm(emphasis * errors[MEAN])) or 1.0
+    works.clear()  # Their memory is needed for the last fit.
     return Validation(
-        Recipe(final, blend, Band.fit(evidence, errors[BLEND]), thorough, tested),
+        Recipe(learn(sheet), blend, band, thorough, tested),
         {name: float(np.linalg.norm(emphasis * error)) / fluctuation for name, error in errors.items()},
         dict(zip(blend.names, np.average(blend.weights[kinds], 0, emphasis**2).tolist(), strict=True)),
-        len(truth),
+        len(kinds),
     )
 
 
