@@ -11,6 +11,9 @@ _EXPORTS = {name: (f"methods.{module}", name) for module, name in METHODS.values
     "Model": ("methods.model", "Model"),
     "reconstruct": ("reconstruction.api", "reconstruct"),
     "compare": ("reconstruction.compare", "compare"),
+    "pseudospectrum": ("spectra.pseudospectra", "pseudospectrum"),
+    "spectral_measure": ("spectra.measures", "spectral_measure"),
+    "verified": ("methods.resdmd", "verified"),
     "load": ("io.models", "load_model"),
     "save": ("io.models", "save_model"),
 }

@@ -11,9 +11,10 @@ import xarray as xr
 from koopman_core.errors import KoopmanError
 from koopman_core.io.dates import DATE, DateStyle, are_dates, as_texts, text_times
 from koopman_core.io.decoding import decoded
-from koopman_core.io.names import is_monotonic, listing, names_time, unused, without_companions
+from koopman_core.io.names import is_monotonic, listing, unused, without_companions
 from koopman_core.io.options import Reading
 from koopman_core.io.record import Record
+from koopman_core.series.labels import names_time
 
 NUMERIC = "fciu"
 

@@ -1,21 +1,10 @@
 """What the names of columns and arrays, and their order, say about them."""
 
-import re
 from collections.abc import Iterable
 
 import numpy as np
 
-TIME_NAME = re.compile(
-    r"(tt?|ts|t_?(vec|span|obs|s|ms|sec|eval|star|data)|\w*time(s|stamps?|_?steps?|_?vec(tor)?|_\w{1,7})?"
-    r"|\w*dates?|datum|datenum|zeit|temps|tiempo|fecha|epoch|steps?|frames?|years?|months?|weeks?|days?"
-    r"|hours?|minutes?|sec(onds?)?)\s*([(\[/,].*)?",
-    re.IGNORECASE,
-)
 COMPANIONS = ("_std", "_filled")
-
-
-def names_time(name: str) -> bool:
-    return TIME_NAME.fullmatch(name) is not None
 
 
 def is_monotonic(values: np.ndarray) -> bool:

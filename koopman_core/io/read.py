@@ -20,6 +20,7 @@ from koopman_core.series.clock import clock_for
 from koopman_core.series.snapshots import IN_MEMORY_ENTRIES
 
 MOST_OPEN_FILES = 100  # beyond about this many, each block of sensors would reopen them all
+MOST_STRIDED_TIMES = 2000  # beyond this, a block is so thin that HDF5 reads many times what it needs
 
 
 def read_record(paths: str | Path | Sequence[str | Path], **options: Any) -> Record:
@@ -39,7 +40,8 @@ def read_record(paths: str | Path | Sequence[str | Path], **options: Any) -> Rec
             each.dataset.close()
     else:
         stored = {name: record.dataset.variables[name] for name in record.variables}
-        slow = [name for name in stored if is_compressed(stored[name]) or len(files) > MOST_OPEN_FILES]
+        scattered = len(files) > MOST_OPEN_FILES or record.dataset.sizes[record.time_dim] > MOST_STRIDED_TIMES
+        slow = [name for name in stored if scattered or is_compressed(stored[name])]
         record = replace(
             record, dataset=record.dataset.assign({name: spooled(stored[name]) for name in slow})
         )

@@ -14,13 +14,14 @@ from koopman_core.io.arrays import leaf
 from koopman_core.io.dates import DATE, as_texts, parse_dates
 from koopman_core.io.decoding import decoded
 from koopman_core.io.formats import format_module, format_of
-from koopman_core.io.names import listing, names_time
+from koopman_core.io.names import listing
 from koopman_core.io.options import Reading
 from koopman_core.io.read import read_file
 from koopman_core.io.record import Record
 from koopman_core.io.tables.cells import read_grid
 from koopman_core.io.tables.header import find_table, kind_of
 from koopman_core.io.tables.numbers import decimal_mark
+from koopman_core.series.labels import names_time
 
 
 def read_requested_times(path: Path, record: Record, reading: Reading) -> np.ndarray:

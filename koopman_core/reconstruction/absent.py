@@ -170,8 +170,9 @@ def _sentences(contest: Contest, weights: dict[str, float], error: float) -> lis
     mixture = " + ".join(
         name if len(weights) == 1 else f"{weight:.0%} {name}" for name, weight in weights.items()
     )
+    count = len(contest.kind.members)
     sentences = [
-        f"Filled {len(contest.kind.members):,} times {contest.kind.label} with {mixture}.",
+        f"Filled {count:,} time{'s' * (count > 1)} {contest.kind.label} with {mixture}.",
         f"Expected error: {error:.2g} of the fluctuation, against {contest.errors['linear']:.2g} for linear "
         f"interpolation ({len(contest.kind.hidden):,} observed snapshots were hidden to measure it).",
     ]

@@ -15,7 +15,7 @@ from koopman_core.series.layout import Output, Variable
 from koopman_core.series.series import Series
 from koopman_core.series.snapshots import Snapshots
 
-SETTINGS = ("kernel", "bandwidth", "centers", "dictionary", "rank", "delays")
+SETTINGS = ("kernel", "bandwidth", "centers", "dictionary", "degree", "tolerance", "rank", "delays")
 
 
 def _std_attrs(variable: Variable) -> dict[str, Any]:

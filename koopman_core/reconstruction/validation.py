@@ -56,7 +56,7 @@ def gap_kinds(states: States, wanted: Moments, seed: int) -> list[GapKind]:
         # Under random losses, hiding one snapshot already makes a gap as long as a lost one sits in.
         length = 1 if gap < min(3.2 * spacings.mean(), OUTAGE * usual) else max(int(gap / usual - 0.9), 1)
         folds = _window_folds(states, length, usual, np.random.default_rng(seed))
-        kinds.append(GapKind(f"in gaps of about {gap:.3g} steps", members, folds, length == 1))
+        kinds.append(GapKind(f"between snapshots about {gap:,.0f} steps apart", members, folds, length == 1))
     return kinds
 
 

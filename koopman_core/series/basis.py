@@ -86,7 +86,7 @@ class SnapshotBasis:
             return combine(stored.read(columns), columns)
 
         dtype = np.result_type(stored.dtype, np.complex64 if np.iscomplexobj(coordinates) else np.float32)
-        return Snapshots((len(coordinates), stored.shape[1]), dtype, read, stored.in_memory, stored.shape[0])
+        return stored.derived(len(coordinates), dtype, read)
 
     def project(self, snapshots: np.ndarray) -> np.ndarray:
         """Least-squares coordinates: the weakest directions are orthogonal to the others only roughly."""

@@ -166,7 +166,8 @@ def _stacked(dataset: xr.Dataset, layout: Layout, rows: int) -> Snapshots:
         prod(shape) <= IN_MEMORY_ENTRIES and not chunked
     ):
         return Snapshots.of(read(slice(None)))
-    return Snapshots(shape, dtype, read)
+    slab_sizes = tuple(int(size) for size in np.cumprod(layout.variables[0].space_shape[::-1]))
+    return Snapshots(shape, dtype, read, slab_sizes=slab_sizes)
 
 
 def _in_order(
@@ -195,4 +196,4 @@ def _in_order(
 
     if snapshots.in_memory:
         return Snapshots.of(read(slice(None))), kept
-    return Snapshots((len(kept), snapshots.shape[1]), snapshots.dtype, read), kept
+    return snapshots.derived(len(kept), snapshots.dtype, read), kept

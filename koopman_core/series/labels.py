@@ -1,5 +1,6 @@
 """Whatever a caller gives as a Dataset, and which of its axes is time."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,16 @@ import xarray as xr
 from koopman_core.errors import KoopmanError
 from koopman_core.series.layout import BARE_NAME
 
-TIME_NAMES = {"time", "times", "t", "tt", "date", "dates", "datetime", "timestamp", "valid_time", "year"}
+TIME_NAME = re.compile(
+    r"(tt?|ts|t_?(vec|span|obs|s|ms|sec|eval|star|data)|\w*time(s|stamps?|_?steps?|_?vec(tor)?|_\w{1,7})?"
+    r"|\w*dates?|datum|datenum|zeit|temps|tiempo|fecha|epoch|steps?|frames?|years?|months?|weeks?|days?"
+    r"|hours?|minutes?|sec(onds?)?)\s*([(\[/,].*)?",
+    re.IGNORECASE,
+)
+
+
+def names_time(name: str) -> bool:
+    return TIME_NAME.fullmatch(name) is not None
 
 
 def as_dataset(data: Any, times: Any, time_axis: int | None) -> tuple[xr.Dataset, str]:
@@ -125,7 +135,7 @@ def _is_marked(vector: xr.DataArray) -> bool:
 
 
 def _is_named(vector: xr.DataArray) -> bool:
-    return str(vector.name).lower() in TIME_NAMES
+    return names_time(str(vector.name))
 
 
 def time_labels(coordinate: xr.DataArray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 
@@ -47,7 +47,7 @@ def reduce_snapshots(
 
     def summed(work: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         def on_block(block: np.ndarray, columns: slice) -> np.ndarray:
-            return work(from_first(weighted(block, factors, columns)))
+            return work(weighted(block, factors, columns))
 
         return reduce(np.add, snapshots.map(on_block, "Comparing snapshots"))
 
@@ -70,7 +70,7 @@ def _by_gram(
     summed: Pass, resolved_rank: int | None, precision: float
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """Coordinates of the shifted snapshots, the weights of their directions, and the level of rounding."""
-    gram = summed(lambda block: block @ adjoint(block))
+    gram = summed(_shifted_gram)
     sizes = np.sqrt(gram.diagonal().real)
     balance = np.ones(len(gram))
     if sizes[0] > sizes[1:].max(initial=0) > 0:
@@ -78,9 +78,26 @@ def _by_gram(
     vectors, values = factor_gram(gram * np.outer(balance, balance))
     coordinates, weights = vectors * values / balance[:, None], adjoint(vectors / values) * balance
     needed = values[:resolved_rank] / values[0]
+    # Adding the first snapshot back multiplies its rounding, which could then pass for a constant direction.
+    kept = slice(None) if resolved_rank == 0 else slice(max(int((values > GRAM_NOISE * values[0]).sum()), 1))
     if precision > GRAM_NOISE or not ((needed > GRAM_NOISE) & (needed < GRAM_BLUR)).any():
-        return coordinates, weights, GRAM_NOISE * values[0]
-    return *_orthonormalised(summed, coordinates, weights), 1e-14 * max(values[0], sizes[0])
+        return coordinates[:, kept], weights[kept], GRAM_NOISE * values[0]
+    noise = 2e-15 * np.sqrt(len(gram)) * max(values[0], sizes[0])
+    return *_orthonormalised(summed, coordinates, weights), noise
+
+
+def _shifted_gram(block: np.ndarray) -> np.ndarray:
+    """The Gram matrix of `from_first(block)`. Without a large offset, shifting the product is as accurate."""
+    change = np.linalg.norm(block[:: max(len(block) // 4, 1)] - block[0], axis=1).max()
+    if np.linalg.norm(block[0]) > 2 * change:
+        block = from_first(block)
+        return block @ adjoint(block)
+    return from_first(from_first(block @ adjoint(block)).T).T
+
+
+def _gram_times(span: np.ndarray, block: np.ndarray) -> np.ndarray:
+    block = from_first(block)
+    return block @ (adjoint(block) @ span)
 
 
 def _by_sketch(summed: Pass, times: int) -> tuple[np.ndarray, np.ndarray, float]:
@@ -89,7 +106,7 @@ def _by_sketch(summed: Pass, times: int) -> tuple[np.ndarray, np.ndarray, float]
     span = np.random.default_rng(0).standard_normal((times, rank))
     for _ in range(2):
         span[0] = 0  # the offset would swamp the fluctuation, so it gets a direction of its own below
-        span = summed(lambda block, span=span: block @ (adjoint(block) @ span))  # type: ignore[misc]
+        span = summed(partial(_gram_times, span))
         span[0] = 0
         span = np.linalg.qr(span)[0]
     span = np.linalg.qr(np.column_stack([np.eye(times, 1), span]))[0]
@@ -101,7 +118,7 @@ def _orthonormalised(
     summed: Pass, coordinates: np.ndarray, weights: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     def gram_of_directions(block: np.ndarray) -> np.ndarray:
-        directions = weights @ block
+        directions = weights @ from_first(block)
         return directions @ adjoint(directions)
 
     vectors, values = factor_gram(summed(gram_of_directions))

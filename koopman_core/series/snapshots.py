@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -36,7 +36,7 @@ def map_blocks(work: Callable[[slice], Result], blocks: list[slice], description
     if client is None:
         yield from map(work, track(blocks, description))
         return
-    # A delayed object is sent once and, unlike scattered data, outlives the worker that held it.
+    # The result of a task is sent once and, unlike scattered data, outlives the worker that held it.
     shared = client.submit(lambda: work, pure=False)
     ahead = 2 * max(sum(client.nthreads().values()), 1)
     waiting = [client.submit(_call, shared, columns, pure=False) for columns in blocks[:ahead]]
@@ -59,6 +59,7 @@ class Snapshots:
     read: Callable[[slice], np.ndarray]
     in_memory: bool = False
     source_rows: int = 0  # of the matrix that this one is computed from, which a read holds too
+    slab_sizes: tuple[int, ...] = ()  # sensors in a row, a plane, ... of the grid
 
     @classmethod
     def of(cls, matrix: np.ndarray) -> "Snapshots":
@@ -70,6 +71,8 @@ class Snapshots:
         rows = max(rows or 0, self.shape[0], self.source_rows, 1)
         # Products with a time-by-time result are only efficient on blocks that are not too thin.
         width = max(entries // rows, min(1024, STORED_BLOCK // rows), 1)
+        # Whole rows of the grid are read and written in one piece.
+        width -= width % max((size for size in self.slab_sizes if size <= width), default=1)
         return [slice(start, min(start + width, self.shape[1])) for start in range(0, self.shape[1], width)]
 
     def map(self, work: Callable[[np.ndarray, slice], Result], description: str) -> Iterator[Result]:
@@ -94,5 +97,9 @@ class Snapshots:
     def rows(self, index: np.ndarray | slice) -> "Snapshots":
         """The same sensors at some of the times."""
         count = len(np.arange(self.shape[0])[index])
-        shape, source_rows = (count, self.shape[1]), max(self.shape[0], self.source_rows)
-        return Snapshots(shape, self.dtype, lambda part: self.read(part)[index], self.in_memory, source_rows)
+        return self.derived(count, self.dtype, lambda columns: self.read(columns)[index])
+
+    def derived(self, rows: int, dtype: np.dtype, read: Callable[[slice], np.ndarray]) -> "Snapshots":
+        """A matrix on the same sensors, each block of which is computed from the same block of this one."""
+        source_rows = max(self.shape[0], self.source_rows)
+        return replace(self, shape=(rows, self.shape[1]), dtype=dtype, read=read, source_rows=source_rows)

@@ -8,9 +8,10 @@ import numpy as np
 
 from koopman_core.errors import KoopmanError
 from koopman_core.io.dates import DATE
-from koopman_core.io.names import is_monotonic, listing, names_time
+from koopman_core.io.names import is_monotonic, listing
 from koopman_core.io.tables.cells import Grid
 from koopman_core.io.tables.numbers import MISSING, NUMBER, parse_numbers
+from koopman_core.series.labels import names_time
 
 SAMPLE_CELLS = 20_000
 _UNIT = re.compile(r"[(\[].*[)\]]|.*[°%/].*|units?|-|[mk]?[msg]|K|h?Pa|deg ?[CF]?|")

@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from koopman_core.errors import KoopmanError
-from koopman_core.io.names import listing, names_time, unused
+from koopman_core.io.names import listing, unused
 from koopman_core.io.options import Reading
 from koopman_core.io.record import Record
 from koopman_core.io.tables.cells import Grid, read_grid
@@ -17,6 +17,7 @@ from koopman_core.io.tables.header import Table, find_table, kind_of
 from koopman_core.io.tables.numbers import decimal_mark, parse_numbers
 from koopman_core.io.tables.style import Column, TableStyle
 from koopman_core.io.tables.times import read_times, time_columns
+from koopman_core.series.labels import names_time
 from koopman_core.series.layout import BARE_NAME
 
 SENSOR_NAME = re.compile(

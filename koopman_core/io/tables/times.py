@@ -9,10 +9,11 @@ import pandas as pd
 
 from koopman_core.errors import KoopmanError
 from koopman_core.io.dates import DateStyle, parse_dates
-from koopman_core.io.names import is_monotonic, names_time
+from koopman_core.io.names import is_monotonic
 from koopman_core.io.options import Reading
 from koopman_core.io.tables.header import Table
 from koopman_core.io.tables.numbers import MISSING, parse_numbers
+from koopman_core.series.labels import names_time
 
 CALENDAR_FIELDS = {"year": "%Y", "month": "%m", "day": "%d", "hour": "%H", "minute": "%M", "second": "%S"}
 COUNTERS = re.compile(r"(steps?|frames?|years?|months?|weeks?|days?|hours?|minutes?)", re.IGNORECASE)
