@@ -1,6 +1,7 @@
 """The default method: the simplest model that forecasts the record's own end best."""
 
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,6 +10,7 @@ from koopman_core.errors import KoopmanError
 from koopman_core.methods.base import Method
 from koopman_core.methods.dmd import DMD
 from koopman_core.methods.dynamics import Dynamics
+from koopman_core.methods.fourier import Fourier
 from koopman_core.methods.hankel import HankelDMD
 from koopman_core.methods.kedmd import KernelEDMD
 from koopman_core.methods.model import Model
@@ -18,14 +20,14 @@ from koopman_core.progress import track
 
 EXACT = 1e-7
 CLEAR_WIN = 0.8  # of the simpler model's error
-NO_SKILL = 0.95
+TRUSTED, NO_SKILL = 0.3, 0.95  # of the mean's error
 HORIZON, ORIGINS = 50, 8
 FEWEST_TO_HOLD_OUT, FEWEST_FOR_KERNEL, MOST_KERNEL_COORDINATES = 12, 200, 16
 
 
 @dataclass(frozen=True)
 class Auto(Method):
-    """Optimised DMD, unless DMD, Hankel DMD or kernel EDMD forecast held-out snapshots clearly better."""
+    """Optimised DMD, unless a few tones, DMD, Hankel DMD or kernel EDMD forecast clearly better."""
 
     name: ClassVar[str] = "auto"
 
@@ -33,11 +35,11 @@ class Auto(Method):
     delays: int | None = None
 
     def learn(self, states: States) -> Dynamics:
-        return self._choose(states)[0].learn(states)
+        return self._choose(states)[1]
 
-    def _model(self, states: States, frame: Any) -> Model:
-        method, remarks = self._choose(states)
-        return replace(method._model(states, frame), remarks=remarks)
+    def _model(self, states: States, frame: Any, dynamics: Dynamics | None = None) -> Model:
+        method, dynamics, remarks = self._choose(states)
+        return replace(method._model(states, frame, dynamics), remarks=remarks)
 
     def _candidates(self, states: States) -> list[Method]:
         hankel = HankelDMD(delays=self.delays, rank=self.rank)
@@ -47,28 +49,47 @@ class Auto(Method):
         methods: list[Method] = (
             [OptDMD(self.rank)] if np.bincount(states.run).max() >= 6 or not states.run.any() else []
         )
+        if methods and self.rank is None:
+            # On measured records a few undamped tones often outlast a closer fit.
+            methods += [Fourier(2 * tones) for tones in (1, 2, 4) if 16 * tones <= len(states)]
         if len(states.window_starts(2)) >= 2:
             methods += [DMD(rank=self.rank), hankel]
             if len(states) >= FEWEST_FOR_KERNEL and states.values.shape[1] <= MOST_KERNEL_COORDINATES:
                 methods.append(KernelEDMD(kernel="gaussian", rank=self.rank))
         return methods or [OptDMD(self.rank)]
 
-    def _choose(self, states: States) -> tuple[Method, tuple[str, ...]]:
-        best, *others = candidates = self._candidates(states)
-        if not others or len(states) < FEWEST_TO_HOLD_OUT:
-            return best, (f"Chose {best.name}.",)
-        split, least = len(states) - max(len(states) // 5, 3), np.inf
+    def _choose(self, states: States) -> tuple[Method, Dynamics, tuple[str, ...]]:
+        candidates = self._candidates(states)
+        if len(candidates) == 1 or len(states) < FEWEST_TO_HOLD_OUT:
+            return candidates[0], candidates[0].learn(states), (f"Chose {candidates[0].name}.",)
+        split, errors = len(states) - max(len(states) // 5, 3), {}
         for method in track(candidates, "Choosing a method"):
-            error = _forecast_error(method, states, split)
-            # Among models without skill the first stays, which on noise is the mean.
-            if error < CLEAR_WIN * min(least, 1) or (np.isinf(least) and error < least):
-                best, least = method, error
-            if least < EXACT:
+            errors[method] = _forecast_error(method, states, split)
+            if errors[method] < EXACT:
                 break
-        remarks = [
-            f"Chose {best.name}. Its forecasts of the held-out end had {least:.2g} of the mean's error."
-        ]
-        return best, (*remarks, *(["It has no skill over the mean there."] if least >= NO_SKILL else []))
+        while True:
+            # Among models without skill the first stays, which on noise is the mean.
+            best = reduce(lambda held, new: new if errors[new] < CLEAR_WIN * errors[held] else held, errors)
+            dynamics, error = best.learn(states), errors.pop(best)
+            # The fit to the whole record is not the one that was validated, and may have found new growth.
+            if error < TRUSTED or not errors or _stays_in_range(dynamics, states):
+                break
+        chosen = f"Chose {best.name}. Its forecasts of the held-out end had {error:.2g} of the mean's error."
+        return (
+            best,
+            dynamics,
+            (chosen, *(["It has no skill over the mean there."] if error >= NO_SKILL else [])),
+        )
+
+
+def _stays_in_range(dynamics: Dynamics, states: States) -> bool:
+    mean = states.values.mean(axis=0)
+    try:
+        with np.errstate(all="ignore"):
+            reach = np.linalg.norm(dynamics.forecast(states, HORIZON) - mean, axis=1).max()
+    except KoopmanError:
+        return True  # the record ends too raggedly for a forecast, which is no fault of the fit
+    return bool(reach <= 1.5 * np.linalg.norm(states.values - mean, axis=1).max())
 
 
 def _forecast_error(method: Method, states: States, split: int) -> float:

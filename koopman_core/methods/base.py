@@ -52,6 +52,6 @@ class Method(ABC):
         """Fit snapshot pairs, `y[i]` one step after `x[i]`, with optional quadrature weights."""
         return self._model(*prepare_pairs(x, y, weights, dt, self.resolved_rank(), self.needs_sensors()))
 
-    def _model(self, states: States, frame: Any) -> Model:
-        dynamics = self.learn(states)
+    def _model(self, states: States, frame: Any, dynamics: Dynamics | None = None) -> Model:
+        dynamics = self.learn(states) if dynamics is None else dynamics
         return self.model_class(self.name, dynamics, states, frame, lambda: self.residuals(dynamics, states))

@@ -80,13 +80,13 @@ class Model:
     @cached_property
     def amplitudes(self) -> np.ndarray:
         """The root mean square of each mode over the sensors, in the data's units."""
-        modes = self._spectrum[1][self.order]
-        if self.frame.basis.factors is None:
-            energy = (np.abs(modes) ** 2).sum(axis=1)
-        else:
-            lifted = self.frame.basis.lift(modes)
-            energy = sum(lifted.map(lambda block, _: np.nansum(np.abs(block) ** 2, axis=1), "Sizing modes"))
-        return np.sqrt(energy / self.frame.layout.sensors)
+        lifted = self.frame.basis.lift(self._spectrum[1][self.order])
+
+        def energy_and_count(block: np.ndarray, _: slice) -> np.ndarray:
+            return np.array([np.nansum(np.abs(block) ** 2, axis=1), np.isfinite(block).sum(axis=1)])
+
+        energy, count = np.sum(list(lifted.map(energy_and_count, "Sizing modes")), axis=0)
+        return np.sqrt(energy / np.maximum(count, 1))
 
     @cached_property
     def modes(self) -> Any:

@@ -120,9 +120,7 @@ class ModeSum(Dynamics):
     def notes(self) -> list[str]:
         if not self.exponents.any():
             return ["No oscillation or trend stands out from noise: there is no skill over the mean."]
-        return [
-            f"Rank {len(self.exponents)}: the modes that stand out from noise, or as many as asked for."
-        ]
+        return [f"Rank {len(self.exponents)}: the modes that stand out from noise, or as many as asked for."]
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,12 @@ MOST_HARMONICS = 40
 LONGEST_TRANSFORM = 2**21
 
 
+def _sizes(fit: Fit) -> np.ndarray:
+    """The norm of each term over the record."""
+    each = [np.linalg.norm(run.waves, axis=0) * np.linalg.norm(run.amplitudes, axis=1) for run in fit.runs]
+    return np.linalg.norm(each, axis=0)
+
+
 @dataclass(frozen=True)
 class Search:
     """Times are in steps. Terms are added while they beat what a search of pure noise would find."""
@@ -60,16 +66,19 @@ class Search:
             free = self._grown(series, terms=6)
         return self._polished(free)
 
+    def _cancels(self, fit: Fit) -> bool:
+        """Whether an inexact fit rests on oscillations far larger than the data, which only cancel."""
+        largest = _sizes(fit)[fit.exponents.values.imag != 0].max(initial=0)
+        return largest**2 > 25 * self._constant.misfit and fit.misfit > 1e-5 * self._constant.misfit
+
     def _explains_nearly_all(self, fit: Fit) -> bool:
         return self._score(fit) < 1e-5 * self._score(self._constant)
 
     def _polished(self, fit: Fit) -> Fit:
         """Refined fully, without terms that later ones made needless, and undamped if that fits as well."""
-        fit = refine(fit.exponents, self.runs, 40, 1e-6)
-        sizes = sum(
-            np.linalg.norm(run.waves, axis=0) * np.linalg.norm(run.amplitudes, axis=1) for run in fit.runs
-        )
-        needless = np.square(sizes) < max(self.floor, 0.01 * fit.misfit / self._count)
+        refined = refine(fit.exponents, self.runs, 40, 1e-6)
+        fit = fit if self._cancels(refined) else refined
+        needless = _sizes(fit) ** 2 < max(self.floor, 0.01 * fit.misfit / self._count)
         exponents = fit.exponents
         if needless.any() and not needless.all():
             exponents = exponents.without(needless)
@@ -121,7 +130,7 @@ class Search:
             if not trials:
                 break
             fit = min(trials, key=self._score)
-            if self.most is not None or self._beats(fit, best, failures + 1):
+            if self.most is not None or (self._beats(fit, best, failures + 1) and not self._cancels(fit)):
                 best, failures = fit, 0
             elif (failures := failures + 1) == 3:
                 break

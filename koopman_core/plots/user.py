@@ -97,7 +97,11 @@ def spectrum_figure(table: pd.DataFrame, time_unit: str) -> Figure:
     plane.set(xlabel="Re λ", ylabel="Im λ", aspect="equal")
     lines.vlines(table["frequency"], 0, table["amplitude"], color=GREY, lw=0.8)
     lines.scatter(table["frequency"], table["amplitude"], **marks)
-    lines.set(xlabel=plain_text(f"frequency (cycles per {time_unit})"), ylabel="amplitude", ylim=(0, None))
+    lines.set(xlabel=plain_text(f"frequency (cycles per {time_unit})"), ylabel="amplitude")
+    # An offset would flatten every oscillation on a linear axis.
+    sizes = table["amplitude"][table["amplitude"] > 0]
+    if len(sizes):
+        lines.set(yscale="log", ylim=(max(sizes.min(), 1e-8 * sizes.max()) / 3, 3 * sizes.max()))
     figure.colorbar(points, ax=lines, extend="max", label="held-out residual (0 is exact)")
     return figure
 

@@ -97,6 +97,8 @@ def plan_reconstruction(
             constant = np.flatnonzero(block[0] == block[-1])
             constant = constant[(block[:, constant] == block[0, constant]).all(axis=0)]
             values[:, constant], std[:, constant] = block[0, constant], 0
+        if np.isrealobj(block):
+            _keep_amounts_positive(values, stored.read(columns) if holes else block)
         never = ~live[columns]
         if never.any():
             std[:, never], filled[:, never] = np.nan, False
@@ -106,6 +108,13 @@ def plan_reconstruction(
     result = series.layout.blocked(schedule.rows, schedule.row_dims, OUTPUTS, compute, blocks)
     skeleton = result.skeleton.assign_attrs(reconstruction=" ".join(summary))
     return Reconstruction(replace(result, skeleton=skeleton), summary)
+
+
+def _keep_amounts_positive(values: np.ndarray, observed: np.ndarray) -> None:
+    """A sensor that rests at exactly 0 and is never below it, like a count or rainfall, has that floor."""
+    amounts = np.flatnonzero(np.fmin.reduce(observed, axis=0) == 0)
+    amounts = amounts[(observed[:, amounts] == 0).sum(axis=0) >= 3]
+    values[:, amounts] = np.maximum(values[:, amounts], 0)
 
 
 def with_holes_filled(series: Series, seed: int = 0) -> Series:

@@ -172,3 +172,8 @@ def test_shifting_scaling_and_permuting_change_the_answer_only_as_they_should(se
     assert np.array_equal(plain["data"][~lost], given[~lost])
     assert (moved["data"].values - shift) / factor == pytest.approx(plain["data"].values[:, order], abs=1e-3)
     assert moved.data_std.values / factor == pytest.approx(plain.data_std.values[:, order], abs=1e-3)
+
+
+def test_amounts_are_never_filled_with_negative_values():
+    truth = np.maximum(np.sin(0.3 * np.arange(150)[:, None] + [0, 1]), 0)
+    assert kc.reconstruct(lose(truth, 0.4)[0], method="cubic")["data"].min() == 0
