@@ -185,7 +185,7 @@ class DeepKoopman(LearnedMethod):
         return model
 
     def residuals(self, dynamics: Any, states: States) -> np.ndarray:
-        """The held-out error over each mode's size, at most 1. The oscillators themselves obey λ by design."""
+        """The held-out error over each mode's size, at most 1: the oscillators obey λ by design."""
         sizes = np.linalg.norm(dynamics.harmonics[1], axis=1)
         sizes[0] = np.inf  # the constant
         return np.minimum(dynamics.validation_error / sizes, 1)

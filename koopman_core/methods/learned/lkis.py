@@ -17,6 +17,9 @@ from koopman_core.methods.learned.subspace import (
 from koopman_core.methods.operator import OperatorDynamics, orbit
 from koopman_core.methods.states import States
 
+CLEAR_GAIN = 0.7  # the share of the validation error that a later start must get below
+GOOD_ENOUGH = 3e-3  # a validation error that needs no further start
+
 
 @dataclass(frozen=True, eq=False)
 class LKISDynamics(Channels, OperatorDynamics):
@@ -59,12 +62,16 @@ class LKIS(LearnedMethod):
     def learn(self, states: States) -> LKISDynamics:
         channels = leading_channels(states)
         signal = channels.encode(states.values)
-        sample, start = starting_subspace(signal, states, self.delays, self.rank, self.seed)
-        trained = self._training().train(
-            invariance_loss, start, sample.training_data(), sample.error, rounds=25
-        )
+        sample, starts = starting_subspace(signal, states, self.delays, self.rank, self.seed)
+        train, data = self._training().train, sample.training_data()
+        trained, error = starts[0], np.inf
+        for start in starts:
+            result = train(invariance_loss, start, data, sample.error, rounds=25)
+            if sample.error(result) < CLEAR_GAIN * error:
+                trained, error = result, sample.error(result)
+            if error < GOOD_ENOUGH:
+                break
         mixing, layer, readout = trained
-        error = checked_error(sample.error(trained))
         embedding = sample.embedding @ mixing
         operator, decoder = sample.linear_maps(trained)
         decoder = decoder @ channels.axes
@@ -79,7 +86,7 @@ class LKIS(LearnedMethod):
             start=observables(window @ embedding, layer, readout)[0],
             start_step=float(states.steps[first + sample.delays - 1]),
             delays=sample.delays,
-            remarks=f"{sizes}\n{validation_note(error)}",
+            remarks=f"{sizes}\n{validation_note(checked_error(error))}",
             embedding=embedding,
             layer=layer,
             readout=readout,

@@ -25,6 +25,7 @@ from koopman_core.progress import track
 MOST_DELAYS, MOST_OBSERVABLES = 2000, 64
 MOST_INPUTS, UNITS = 40, 48
 MOST_PAIRS, FEWEST_PAIRS = 1500, 12
+SHORT_HORIZON = 4
 RIDGE = 1e-13
 PENALTIES = (1e-12, 1e-6, 1e-2, 1e4)  # on the units; the last leaves only the linear path
 
@@ -68,6 +69,7 @@ class Sample:
     inputs: np.ndarray  # (2 * pair, input): the earlier windows, then the later ones
     newest: np.ndarray  # (2 * pair, channel) their newest snapshots
     trials: list[tuple[int, np.ndarray, np.ndarray]]  # lead, embedded origins, held-out snapshots
+    successors: np.ndarray  # the embedded windows that follow the first trial's origins
 
     def training_data(self) -> tuple[np.ndarray, ...]:
         # A forecast repeats the error of a step `horizon` times, and that of the decoder once.
@@ -84,8 +86,16 @@ class Sample:
         return operator, least_squares(both, self.newest, RIDGE)
 
     def error(self, parameters: Parameters) -> float:
+        """The validation error of training."""
+        both = _observe(self.inputs, parameters)
         origins = [_observe(inputs, parameters) for _, inputs, _ in self.trials]
-        return self.forecast_error(_observe(self.inputs, parameters), origins)
+        error = self.forecast_error(both, origins)
+        if self.horizon >= SHORT_HORIZON:
+            return error
+        # Pairs cannot test long forecasts, but they show the drift in g that would spoil them.
+        operator, decoder = self.solve(both)
+        drift = origins[0] @ operator - _observe(self.successors, parameters)
+        return float(np.sqrt(error**2 + mean_square(drift @ operator @ decoder)))
 
     def forecast_error(self, both: np.ndarray, origins: list[np.ndarray]) -> float:
         """The root mean square error of the trials, from the observables on `inputs` and on the origins."""
@@ -100,8 +110,11 @@ class Sample:
 
 def starting_subspace(
     signal: np.ndarray, states: States, delays: int | None, rank: int | None, seed: int
-) -> tuple[Sample, Parameters]:
-    """The fewest observables and delays that forecast held-out snapshots about as well as any."""
+) -> tuple[Sample, list[Parameters]]:
+    """The fewest observables and delays that forecast held-out snapshots about as well as any.
+
+    Short runs tell little about which start will train best, so they get several, the smallest first.
+    """
     longest = int(np.bincount(states.stretch_ids()).max())
     widest = MOST_DELAYS // signal.shape[1]
     if delays and delays > widest:
@@ -125,7 +138,15 @@ def starting_subspace(
     least = min(error for error, _, _ in candidates)
     enough = max(1.15 * least, min(5 * least, 3e-3), 1e-6)
     adequate = [(sample, start) for error, sample, start in candidates if error <= enough]
-    return min(adequate, key=lambda choice: choice[1][2].shape[1] + np.log2(choice[0].delays))
+    chosen, start = min(adequate, key=lambda choice: choice[1][2].shape[1] + np.log2(choice[0].delays))
+    if horizon >= SHORT_HORIZON:
+        return chosen, [start]
+    starts = []
+    for extra in range(3):
+        size = start[2].shape[1] + extra
+        sized = [other for _, sample, other in candidates if sample is chosen and other[2].shape[1] == size]
+        starts += sorted(sized, key=chosen.error)[:3]
+    return chosen, starts
 
 
 def _period(states: States) -> int:
@@ -156,14 +177,16 @@ def _sample(
     _, sizes, axes = np.linalg.svd(both[at_most(np.arange(len(both)), 400, rng)], full_matrices=False)
     embedding = axes[sizes > 1e-7 * sizes[0]][: min(MOST_INPUTS, len(starts) // 3)].T
     embedding = embedding / np.sqrt(mean_square(both))
-    trials = []
+    trials: list[tuple[int, np.ndarray, np.ndarray]] = []
     for lead in np.unique(np.ceil(horizon * np.array([0.1, 0.35, 0.65, 1])).astype(int)).tolist():
         origins = states.window_starts(delays + lead)
         origins = at_most(origins[held_out[origins + delays - 1 + lead] & (weights[origins] > 0)], 300, rng)
         if len(origins):
+            if not trials:
+                successors = windows(origins + 1) @ embedding
             trials.append((lead, windows(origins) @ embedding, signal[origins + delays - 1 + lead]))
     return (
-        Sample(delays, horizon, embedding, both @ embedding, both[:, -signal.shape[1] :], trials)
+        Sample(delays, horizon, embedding, both @ embedding, both[:, -signal.shape[1] :], trials, successors)
         if trials
         else None
     )
@@ -181,7 +204,7 @@ def _subspaces(
     design = features(sample.inputs, layer)
     origins = [features(inputs, layer) for _, inputs, _ in sample.trials]
     # Short runs may leave the region where the features were fitted, so one leap alone is tried too.
-    depths = (1, 4) if sample.horizon < 4 else (min(sample.horizon, 50),)
+    depths = (1, SHORT_HORIZON) if sample.horizon < SHORT_HORIZON else (min(sample.horizon, 50),)
     for leaps, penalty in product(depths, PENALTIES):
         ridge = np.repeat([RIDGE, penalty], [1 + size, UNITS])
         directions = _predictive_directions(sample, design, ridge, leaps)

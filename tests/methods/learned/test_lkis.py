@@ -26,6 +26,11 @@ def test_fixed_point_eigenvalues(seed):
     assert abs(np.corrcoef(eigenfunction.real, x[:, 1] - x[:, 0] ** 2)[0, 1]) > 0.9999
 
 
+def test_pairs_that_leave_the_sampled_region():
+    x = np.random.default_rng(7).uniform(-5, 5, (400, 2))
+    assert distance(kc.LKIS().fit_pairs(x, fixed_point_map(x)).eigenvalues, (0.9, 0.5, 0.81)) < 5e-3
+
+
 def test_pairs_of_no_weight_are_ignored():
     x = np.random.default_rng(0).uniform(-1, 1, (400, 2))
     y, weights = fixed_point_map(x), np.arange(400) % 2
