@@ -46,16 +46,24 @@ def fill_with_flow(
 
 def _fill(settings: FlowSettings, record: Record) -> tuple[np.ndarray, np.ndarray]:
     record, forgotten = _cut_at_horizon(record, HORIZON_PACES * settings.pace)
-    # A gap with too little history before it is entered from its far end, with a map of reversed time.
-    starts, stops = record.stretches(record.in_gaps_over(settings.short_gap))
-    first, after = (limit[starts] for limit in record.run_limits)
-    early = (starts - first < settings.form.reach) & (after - stops > starts - first)
-    backward = np.zeros(len(record.run), bool)
-    backward[joined_ranges(starts[early], stops[early])] = True
-    filled, std = _fill_forward(settings, record, ~(record.seen | backward | forgotten))
-    if backward.any():
-        values, deviations = _fill_forward(settings, record.reversed(), backward[::-1])
-        filled[backward], std[backward] = values[::-1][backward], deviations[::-1][backward]
+    wanted = ~record.seen & ~forgotten
+    starts, stops = record.stretches(wanted)
+    lengths = stops - starts
+
+    def doubt(std: np.ndarray) -> np.ndarray:
+        """(time,) the mean deviation over each row's gap."""
+        means = np.zeros(len(std))
+        sums = np.bincount(np.repeat(np.arange(len(lengths)), lengths), std[wanted].mean(axis=1))
+        means[wanted] = np.repeat(sums / lengths, lengths)
+        return means
+
+    filled, std = _fill_either_way(settings, record, wanted)
+    short = wanted & ~record.in_gaps_over(FALLBACK_PACES * settings.pace)
+    for fallback in settings.fallbacks:
+        lost = short & (doubt(std) > min(LOST_STD, 100 * fallback.errors.model.mean()))
+        other, other_std = _fill_either_way(fallback, record, lost)
+        surer = lost & (doubt(other_std) < doubt(std) / 2)
+        filled[surer], std[surer] = other[surer], other_std[surer]
     filled /= 1 + (std / LARGEST_STD) ** 4  # a path that is less certain than the mean gives way to it
     filled[record.seen], std[record.seen] = record.values[record.seen], 0
     return filled, std
@@ -70,27 +78,27 @@ def _cut_at_horizon(record: Record, horizon: int) -> tuple[Record, np.ndarray]:
     return record.cut_around(forgotten), forgotten
 
 
+def _fill_either_way(
+    settings: FlowSettings, record: Record, wanted: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """A gap with too little history before it is entered from its far end, with a map of reversed time."""
+    starts, stops = record.stretches(wanted & record.in_gaps_over(settings.short_gap))
+    first, after = (limit[starts] for limit in record.run_limits)
+    early = (starts - first < settings.form.reach) & (after - stops > starts - first)
+    backward = np.zeros(len(record.run), bool)
+    backward[joined_ranges(starts[early], stops[early])] = True
+    filled, std = _fill_forward(settings, record, wanted & ~backward)
+    values, deviations = _fill_forward(settings, record.reversed(), backward[::-1])
+    filled[backward], std[backward] = values[::-1][backward], deviations[::-1][backward]
+    return filled, std
+
+
 def _fill_forward(
     settings: FlowSettings, record: Record, wanted: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    guess = interpolated(record)
-    gap = np.cumsum(wanted & ~np.r_[False, wanted[:-1]]) * wanted
-
-    def attempt(settings: FlowSettings, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        flow = fit_map(settings.form, record) if rows.any() else None
-        if flow is None:
-            return guess.copy(), np.ones_like(guess)
-        return PathFinder(settings, flow, record, guess).refitted().fill(rows, TRIES)
-
-    def doubt(std: np.ndarray) -> np.ndarray:
-        """(time,) the mean deviation over each row's gap."""
-        return (np.bincount(gap, std.mean(axis=1)) / np.maximum(np.bincount(gap), 1))[gap]
-
-    filled, std = attempt(settings, wanted)
-    short = wanted & ~record.in_gaps_over(FALLBACK_PACES * settings.pace)
-    for fallback in settings.fallbacks:
-        lost = short & (doubt(std) > min(LOST_STD, 100 * fallback.errors.model.mean()))
-        other, other_std = attempt(fallback, lost)
-        surer = lost & (doubt(other_std) < doubt(std) / 2)
-        filled[surer], std[surer] = other[surer], other_std[surer]
-    return filled, std
+    if not wanted.any():
+        return np.zeros(record.values.shape), np.ones(record.values.shape)
+    guess, flow = interpolated(record), fit_map(settings.form, record)
+    if flow is None:
+        return guess, np.ones_like(guess)
+    return PathFinder(settings, flow, record, guess).refitted().fill(wanted, TRIES)

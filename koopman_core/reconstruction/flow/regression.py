@@ -56,7 +56,7 @@ class Regression:
         system = np.column_stack([design * boost, examples.outputs])
         # Coordinates that repeat each other would otherwise get huge weights that cancel only on the record.
         brake = AFFINE_RIDGE * np.sqrt(self.count) * np.eye(examples.points.shape[1], system.shape[1], 1)
-        triangle = np.linalg.qr(np.vstack([system, brake * AFFINE_BOOST]), mode="r")
+        triangle = np.asarray(np.linalg.qr(np.vstack([system, brake * AFFINE_BOOST]), mode="r"))
         left, self.singular, right = np.linalg.svd(triangle[:size, :size], full_matrices=False)
         self.right, self.projected = right.T * boost[:, None], left.T @ triangle[:size, size:]
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from math import comb
+from typing import Any
 
 import numpy as np
 
@@ -85,6 +86,8 @@ class Search:
     def fallbacks(self, best: MapForm, plain: MapForm) -> tuple[FlowSettings, ...]:
         """The most accurate map is often wild off the attractor. One of fewer delays or more ridge is not."""
         stiff = replace(plain, stride=best.stride, delays=best.delays)
+        if plain.delays == 1:  # then a single observed row is enough to start from
+            plain = replace(plain, stride=1, centers=250, examples=2000)
         fits = (self.fit(plain), self.fit(stiff, least_ridge=STIFF_RIDGE))
         return tuple(fit[0] for fit in fits if fit)
 
@@ -130,7 +133,8 @@ class Search:
         now = getattr(form, name)
         for way in ([n for n in options if n > now], [n for n in options[::-1] if n < now]):
             for option in way:
-                if not self.consider(replace(form, **{name: option})):
+                change: dict[str, Any] = {name: option}
+                if not self.consider(replace(form, **change)):
                     break
             if getattr(self.best.flow.form, name) != now:
                 return
