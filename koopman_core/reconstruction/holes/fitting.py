@@ -17,7 +17,7 @@ WHOLE_ENTRIES = 2_500_000
 # earns an estimator its place in the blend.
 EFFORTS = (
     (200_000, (40, 40, 0.002)),
-    (1_000_000, (28, 40, 0.01)),
+    (1_000_000, (20, 40, 0.01)),
     (6_000_000, (16, 40, 0.05)),
     (np.inf, (0, 28, 0.08)),
 )
@@ -62,21 +62,27 @@ def fit_holes(series: Series, seed: int = 0) -> HoleFill:
     return HoleFill(_describe(validation, sample.holes), validation.errors, record, scales, validation.recipe)
 
 
+def _counted(holes: int) -> str:
+    return "1 hole" if holes == 1 else f"{holes:,} holes"
+
+
 def _unvalidated(holes: int) -> list[str]:
     if not holes:
         return []
     return [
-        f"Filled {holes:,} holes with each sensor's mean: their sensors are constant, "
+        f"Filled {_counted(holes)} with each sensor's mean: their sensors are constant, "
         "or too little was observed to test anything better."
     ]
 
 
 def _describe(validation: Validation, holes: int) -> list[str]:
     errors = validation.errors
-    shares = sorted(validation.shares.items(), key=lambda item: -item[1])
+    shares = sorted(
+        (item for item in validation.shares.items() if item[1] > 0.005), key=lambda item: -item[1]
+    )
     chosen = ", ".join(f"{name} ({share:.0%})" for name, share in shares) if len(shares) > 1 else shares[0][0]
     sentences = [
-        f"Filled {holes:,} holes by {chosen}.",
+        f"Filled {_counted(holes)} by {chosen}.",
         f"On {validation.entries:,} observed values hidden like the holes, the error was "
         f"{errors[BLEND]:.2g} of the fluctuation; linear interpolation's was {errors[LINEAR]:.2g}.",
     ]
