@@ -29,11 +29,11 @@ datasets:
   lorenz:
     protocol: {columns: 30, shown: 16}
     thinning: {stride: 10, length: 10000}
-    heldout: {shares: [0.67, 0.5, 0.85], outage_period: 300}
+    heldout: {shares: [0.67, 0.5, 0.85], outage_period: 300, masks: 1} # one mask has 33 outages
   rossler:
     protocol: {keep: 60000, columns: 18, shown: 9}
     thinning: {stride: 5, length: 10000}
-    heldout: {shares: [0.67, 0.5, 0.85], outage_period: 600}
+    heldout: {shares: [0.67, 0.5, 0.85], outage_period: 600, masks: 1}
   noaa:
     path: null # or the monthly NOAAGlobalTemp file
     protocol: {shown: 9}

@@ -14,16 +14,16 @@ datasets:
     heldout: {shares: [0.66]}
   duffing:
     protocol: {keep: 3500}
-    thinning: {stride: 8}
-    heldout: {shares: [0.85], outage_period: 100}
+    thinning: {stride: 35}
+    heldout: {shares: [0.85], outage_period: 20}
   seattle:
     heldout: {shares: [0.4, 0.66]}
   lorenz:
-    thinning: {stride: 5, length: 1200}
-    heldout: {shares: [0.85], outage_period: 150}
+    thinning: {stride: 5, length: 600}
+    heldout: {shares: [0.85], outage_period: 100}
   rossler:
     protocol: {keep: 5400}
-    thinning: {stride: 2, length: 2000}
-    heldout: {shares: [0.85], outage_period: 150}
+    thinning: {stride: 10, length: 160}
+    heldout: {shares: [0.85], outage_period: 20}
   noaa:
     heldout: {shares: [0.7, 0.5]}

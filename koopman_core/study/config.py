@@ -62,6 +62,7 @@ class Hiding(Settings):
     """Which snapshots the held-out reading hides. The first share decides the verdict."""
 
     shares: Annotated[list[Share], Field(min_length=1)] = [0.66, 0.4, 0.85]
+    masks: PositiveInt | None = None  # in place of the config's own
     outage_period: Annotated[int, Field(ge=4)] | None = None
     before: float | None = None
 
@@ -111,6 +112,10 @@ class Config(Settings):
         return list(
             range(self.seed, self.seed + (self.shuffles if self.chosen[name].protocol.shuffle else 1))
         )
+
+    def mask_seeds(self, name: str) -> list[int]:
+        """One seed for each held-out mask of a data set."""
+        return list(range(self.seed, self.seed + (self.chosen[name].heldout.masks or self.masks)))
 
     @model_validator(mode="after")
     def _check_datasets(self) -> Self:

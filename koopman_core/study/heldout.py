@@ -1,6 +1,6 @@
 """The held-out reading: each method gets the kept snapshots with their times, and is scored on the others."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from koopman_core.errors import KoopmanError
+from koopman_core.numerics.kernels import median_bandwidth
 from koopman_core.reconstruction.api import reconstruct
 from koopman_core.study.config import Hiding
 from koopman_core.study.kernels import RAW, kernel_choices
@@ -20,29 +21,32 @@ COLUMNS = ["dataset", "source", "reading", "method", "kernel", "bandwidth", "sha
 COLUMNS += ["kept", "hidden", "error", "coverage", "note"]
 
 
-def heldout_table(
-    record: StudyRecord, hiding: Hiding, sigma: float, centers: int, seeds: Sequence[int]
-) -> pd.DataFrame:
+def heldout_table(record: StudyRecord, hiding: Hiding, sigma: float, seeds: Sequence[int]) -> pd.DataFrame:
     """A row for each share, mask and method. Error is ‖F − A‖ / ‖A − Ā‖ over the hidden snapshots."""
-    methods: list[tuple[dict[str, Any], dict[str, Any]]] = [
-        ({"method": "kedmd"} | choice.labels, choice.settings | RAW | {"centers": centers})
-        for choice in kernel_choices(sigma)
-    ]
-    methods += [({"method": name}, {}) for name in ("auto", "mean", *INTERPOLANTS)]
-    rows = []
+    values, rows = record.values.astype(float), []
     for share, seed in product(hiding.shares, seeds):
         kept = kept_mask(record.times, share, hiding, seed)
         mask = {"share": share, "seed": seed, "kept": kept.sum(), "hidden": (~kept).sum()}
-        for labels, settings in methods:
-            rows.append(mask | labels | _score(record, kept, method=labels["method"], seed=seed, **settings))
+        for labels, settings in _methods(values[kept], sigma):
+            scores = _score(values, record.times, kept, method=labels["method"], seed=seed, **settings)
+            rows.append(mask | labels | scores)
     table = pd.DataFrame(rows).assign(dataset=record.name, source=record.source, reading="held-out")
     return table.reindex(columns=COLUMNS)
 
 
-def _score(record: StudyRecord, kept: np.ndarray, **settings: Any) -> dict[str, Any]:
-    values = record.values.astype(float)
+def _methods(seen: np.ndarray, sigma: float) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
+    """Each method's labels in the table, and its settings."""
+    for choice in kernel_choices(sigma):
+        # Left to itself, reconstruct would tune a long record's bandwidth in place of taking the median.
+        bandwidth = choice.sigma or median_bandwidth(choice.kernel, seen)
+        yield {"method": "kedmd"} | choice.labels, {"kernel": choice.kernel, "bandwidth": bandwidth} | RAW
+    for name in ("auto", "mean", *INTERPOLANTS):
+        yield {"method": name}, {}
+
+
+def _score(values: np.ndarray, times: np.ndarray, kept: np.ndarray, **settings: Any) -> dict[str, Any]:
     try:
-        filled = reconstruct(values[kept], record.times[kept], at=record.times[~kept], **settings)
+        filled = reconstruct(values[kept], times[kept], at=times[~kept], **settings)
     except KoopmanError as error:
         return {"note": str(error)}
     estimate, actual = filled["data"].values, values[~kept]

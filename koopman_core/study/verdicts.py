@@ -10,6 +10,7 @@ from koopman_core.datasets import NAMES
 from koopman_core.study.metrics import ROUNDING
 
 TIE = 1.05
+BEATS = 1.01  # a replay that has decayed to the mean must not pass for beating it
 DEFECTIVE = 1e12  # an eigenvector matrix with a larger condition number leaves fewer than four digits
 THROUGH_EIGENVECTORS = ("mode", "replay", "replay-true")
 INTERPOLANTS = ("linear", "pchip", "cubic")
@@ -33,7 +34,7 @@ def verdict(laplacian: float, gaussian: float, mean: float) -> tuple[str, str]:
     better, worse = sorted([laplacian, gaussian])
     if worse < ROUNDING:
         return "tie", "both are exact to rounding"
-    if better >= mean:
+    if BEATS * better >= mean:
         return "both fail", "neither beats the mean of the given snapshots"
     if worse <= TIE * better:
         return "tie", "the errors are within 5%"

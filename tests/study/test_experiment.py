@@ -64,7 +64,7 @@ def test_held_out_methods_see_only_the_kept_snapshots(monkeypatch):
         return real(data, times, at=at, method="linear")
 
     monkeypatch.setattr(heldout, "reconstruct", watched)
-    table = heldout.heldout_table(record, Hiding(shares=[0.5]), 1.0, 100, [4])
+    table = heldout.heldout_table(record, Hiding(shares=[0.5]), 1.0, [4])
     lines = np.transpose([np.interp(record.times, record.times[kept], row[kept]) for row in record.values.T])
     misses, fluctuation = lines - record.values, record.values - record.values.mean(axis=0)
     np.testing.assert_allclose(table["error"], np.linalg.norm(misses) / np.linalg.norm(fluctuation[~kept]))

@@ -30,7 +30,7 @@ def test_a_dated_table_with_a_hole_gets_tables_figures_and_a_report(tmp_path):
     readings.run(
         rows, estimates, spectrum, data, protocol=settings.protocol, fitting=config.fitting, **shared
     )
-    heldout.run(hidden, data, hiding=settings.heldout, sigma=1, centers=50, **shared)
+    heldout.run(hidden, data, hiding=settings.heldout, sigma=1, **shared)
     figures.run(indexes[0], data, estimates, spectrum, protocol=settings.protocol)
     tables.run(ewe, markdown, all_hidden, claims, rows, hidden)
     heldout_figure.run(indexes[1], all_hidden)

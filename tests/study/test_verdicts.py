@@ -14,6 +14,7 @@ from koopman_core.study.verdicts import verdict
         (0.100, 0.104, "tie"),
         (0.100, 0.106, "laplacian"),
         (0.6, 0.6, "both fail"),
+        (0.499, 0.499, "both fail"),
         (0.6, 9.0, "both fail"),
         (np.nan, 0.1, "undetermined"),
     ],

@@ -41,8 +41,7 @@ rule heldout:
             hiding=DATASETS[wildcards.dataset].heldout,
             thinning=DATASETS[wildcards.dataset].thinning,
             sigma=SETTINGS.fitting.sigma,
-            centers=SETTINGS.fitting.centers,
-            seeds=list(range(SETTINGS.seed, SETTINGS.seed + SETTINGS.masks)),
+            seeds=SETTINGS.mask_seeds(wildcards.dataset),
         ),
         code=lambda wildcards: stage_digest("heldout"),
     shell:

@@ -15,7 +15,6 @@ def run(
     hiding: Hiding,
     thinning: Thinning,
     sigma: float,
-    centers: int,
     seeds: list[int],
 ) -> None:
-    write_table(heldout_table(StudyRecord.open(data).thinned(thinning), hiding, sigma, centers, seeds), rows)
+    write_table(heldout_table(StudyRecord.open(data).thinned(thinning), hiding, sigma, seeds), rows)
