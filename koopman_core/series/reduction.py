@@ -71,7 +71,7 @@ def _by_gram(
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """Coordinates of the shifted snapshots, the weights of their directions, and the level of rounding."""
     gram = summed(_shifted_gram)
-    sizes = np.sqrt(gram.diagonal().real)
+    sizes = np.sqrt(np.abs(gram.diagonal()))
     balance = np.ones(len(gram))
     if sizes[0] > sizes[1:].max(initial=0) > 0:
         balance[0] = sizes[1:].max() / sizes[0]
