@@ -92,10 +92,7 @@ class Job:
 
     def model(self) -> Any:
         model = self._saved_model() if self._input_is_model else self._fitted_model()
-        unit = _time_unit(model)
-        click.echo(
-            f"Method {model.method}. Growth rates are per {unit}, and frequencies in cycles per {unit}."
-        )
+        click.echo(f"Method {model.method}. Frequencies, if any, are in cycles per {_time_unit(model)}.")
         say(model.notes)
         return model
 
@@ -174,7 +171,7 @@ def _cluster(address: str | None) -> Iterator[None]:
                 from dask.distributed import Client
             except ImportError:
                 raise KoopmanError(
-                    "--scheduler needs dask. Install it: pip install 'koopman-core[dask]'"
+                    "--scheduler needs dask. Install it: pip install '.[dask]' in a clone"
                 ) from None
             try:
                 client = stack.enter_context(Client(address, timeout=CONNECT_SECONDS, set_as_default=False))

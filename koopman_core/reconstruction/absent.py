@@ -52,7 +52,6 @@ def hold_contests(
     method: str,
     seed: int,
     settings: dict[str, Any],
-    try_all: bool = False,
 ) -> list[Contest]:
     """One contest for each kind of gap."""
     if np.bincount(states.run).max() < 3:
@@ -74,12 +73,12 @@ def hold_contests(
             kinds = [replace(kind, folds=kind.folds[: max(3, 600 // len(states))]) for kind in kinds]
     contests = [Contest(states, kind) for kind in kinds]
     for make in track(makers, "Validating estimators"):
-        undecided = [
-            contest for contest in contests if try_all or method != "auto" or not _is_decided(contest)
-        ]
+        undecided = [contest for contest in contests if method != "auto" or not _is_decided(contest)]
         for estimator in make() if undecided else []:
             for contest in undecided:
                 contest.enter(estimator)
+    for contest in contests:
+        contest.close(thorough=method != "auto")
     return contests
 
 

@@ -1,5 +1,6 @@
 """A record with gaps in, the whole record out, with a standard deviation and a flag for each value."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,6 +15,7 @@ from koopman_core.series.build import as_series
 from koopman_core.series.layout import Output, Variable
 from koopman_core.series.series import Series
 from koopman_core.series.snapshots import Snapshots
+from koopman_core.series.spill import Spill
 
 SETTINGS = ("kernel", "bandwidth", "centers", "dictionary", "degree", "tolerance", "rank", "delays")
 
@@ -36,6 +38,19 @@ OUTPUTS = [
 class Reconstruction:
     result: BlockedDataset
     summary: list[str]
+
+
+@dataclass(frozen=True)
+class _Holes:
+    fill: Callable[[slice], tuple[np.ndarray, ...]]  # values and standard deviations
+    summary: list[str]
+
+    @classmethod
+    def fitted(cls, series: Series, seed: int) -> "_Holes":
+        from koopman_core.reconstruction.holes import fit_holes
+
+        holes, stored = fit_holes(series, seed), series.snapshots
+        return cls(holes.fill if stored.in_memory else Spill(holes.fill, stored), holes.summary)
 
 
 def reconstruct(
@@ -97,8 +112,8 @@ def plan_reconstruction(
             constant = np.flatnonzero(block[0] == block[-1])
             constant = constant[(block[:, constant] == block[0, constant]).all(axis=0)]
             values[:, constant], std[:, constant] = block[0, constant], 0
-        if np.isrealobj(block):
-            _keep_amounts_positive(values, stored.read(columns) if holes else block)
+            if np.isrealobj(block):
+                _keep_amounts_positive(values, block)
         never = ~live[columns]
         if never.any():
             std[:, never], filled[:, never] = np.nan, False
@@ -122,14 +137,12 @@ def with_holes_filled(series: Series, seed: int = 0) -> Series:
     return _completed(series, seed)[0] if series.coverage.holes else series
 
 
-def _completed(series: Series, seed: int) -> tuple[Series, Any]:
+def _completed(series: Series, seed: int) -> tuple[Series, _Holes | None]:
     coverage = series.coverage
     observed = series.subset(coverage.rows)
     if not coverage.holes:
         return observed, None
-    from koopman_core.reconstruction.holes import fit_holes
-
-    holes = fit_holes(observed, seed)
+    holes = _Holes.fitted(observed, seed)
     filled = replace(observed.snapshots, read=lambda columns: holes.fill(columns)[0], in_memory=False)
     if observed.snapshots.in_memory:
         filled = Snapshots.of(filled.load())

@@ -24,18 +24,26 @@ class Contest:
     estimators: dict[str, Estimator] = field(default_factory=dict)
     estimates: dict[str, Estimate] = field(default_factory=dict)
     errors: dict[str, float] = field(default_factory=dict)  # relative to the fluctuation
+    doubted: list[tuple[Estimator, float]] = field(default_factory=list)
 
     def enter(self, estimator: Estimator) -> None:
         estimate = validate(estimator, self.states, self.kind)
         error = self.error_of(estimate.values)
-        search = estimator.search_again
-        if search and not self.kind.hides_singles and BEYOND_SEARCH < error < 1.5 * self.errors["linear"]:
+        if estimator.is_flexible and not self.kind.hides_singles and error > BEYOND_SEARCH:
             # Many modes can trace a hidden outage that the search has seen, whatever the record is.
-            afresh = Estimator(estimator.name, lambda known, wanted: search(known).predict(known, wanted))
-            estimate = validate(afresh, self.states, self.kind)
-            error = self.error_of(estimate.values)
+            self.doubted.append((estimator, error))
+        else:
+            self._record(estimator, estimate)
+
+    def close(self, thorough: bool) -> None:
+        """Search again in each fold, for the doubted estimators that could still win, or for all."""
+        for estimator, hopeful in self.doubted:
+            if thorough or hopeful < min(self.errors.values()):
+                self._record(estimator, validate(estimator.searching_afresh(), self.states, self.kind))
+
+    def _record(self, estimator: Estimator, estimate: Estimate) -> None:
+        name, error = estimator.name, self.error_of(estimate.values)
         if np.isfinite(error) and np.isfinite(estimate.variance).all():
-            name = estimator.name
             self.estimators[name], self.estimates[name], self.errors[name] = estimator, estimate, error
 
     @property

@@ -79,7 +79,7 @@ def test_an_unwritable_folder_is_refused_before_reading(monkeypatch):
 
 def test_a_missing_extra_gives_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "dask.distributed", None)
-    assert "pip install 'koopman-core[dask]'" in failure(f"{FILL} -o out.nc --scheduler unused")
+    assert "pip install '.[dask]'" in failure(f"{FILL} -o out.nc --scheduler unused")
 
 
 @pytest.mark.parametrize("name", ["out.h5", "out.csv"])

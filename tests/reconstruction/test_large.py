@@ -80,3 +80,14 @@ def test_no_array_is_square_in_the_long_dimension(shape):
     tracemalloc.stop()
     assert peak < 400e6
     assert np.abs(filled - truth).max() < 1e-5
+
+
+def test_holes_in_a_stored_file_are_filled_once_and_reused(tmp_path, monkeypatch):
+    monkeypatch.setattr(build, "IN_MEMORY_ENTRIES", 0)
+    monkeypatch.setattr(snapshots, "STORED_BLOCK", 10_000)
+    truth = field(shape=(30, 100))
+    truth.where(np.random.default_rng(0).random(truth.shape) > 0.2).to_netcdf(tmp_path / "u.nc")
+    with xr.open_dataarray(tmp_path / "u.nc") as array:
+        result = kc.reconstruct(array)
+    assert abs(result.u - truth).max() < 0.01
+    assert result.u.notnull().all() and (result.u_std >= 0).all()

@@ -38,6 +38,13 @@ class Estimator:
     def is_flexible(self) -> bool:
         return self.search_again is not None
 
+    def searching_afresh(self) -> "Estimator":
+        """The same estimator, with its search repeated on whatever is known."""
+        search = self.search_again
+        return Estimator(
+            self.name, lambda known, wanted: (search(known) if search else self).predict(known, wanted)
+        )
+
 
 def by_run(known: States, wanted: Moments) -> Iterator[tuple[slice, np.ndarray]]:
     """For each run with wanted moments, its rows of `known` and of `wanted`."""
