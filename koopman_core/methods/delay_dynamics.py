@@ -39,15 +39,12 @@ class DelayDynamics(OperatorDynamics):
         """The sum of modes, which holds between steps too, and copies nothing from the first window."""
         if self.eigenvector_condition > np.sqrt(DEFECTIVE):
             return super().trajectory(states, steps)
-        values, vectors = self.eigenpairs
         offsets = steps - self.start_step
-        if offsets.min() < -1e-6 and np.abs(values).min() < 1e-3 ** (1 / -offsets.min()):
+        if not self.reaches(offsets):
             raise KoopmanError(
                 "this model has modes that decay too fast to trace back before its first window"
             )
-        with np.errstate(over="ignore", invalid="ignore"):
-            path = (values ** offsets[:, None] * (self.start @ vectors)) @ self.koopman_modes
-        return path if np.iscomplexobj(self.operator) else path.real
+        return self.sum_of_modes(offsets)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

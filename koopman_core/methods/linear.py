@@ -7,6 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from koopman_core.errors import KoopmanError
+from koopman_core.methods.embedding import above_noise
 from koopman_core.methods.operator import DEFECTIVE, OperatorDynamics, orbit
 from koopman_core.methods.pairs import Pairs, stacked_factor
 from koopman_core.methods.states import States
@@ -43,13 +44,9 @@ class LinearMap(OperatorDynamics):
         """Between steps and before the first, sound eigenvectors are exact where a spline is not."""
         offsets = steps - self.start_step
         on_steps = offsets.min() > -1e-6 and np.abs(offsets - np.rint(offsets)).max() < 1e-6
-        if on_steps or self.eigenvector_condition > DEFECTIVE:
+        if on_steps or self.eigenvector_condition > DEFECTIVE or not self.reaches(offsets):
             return super().trajectory(states, steps)
-        values, vectors = self.eigenpairs
-        if offsets.min() < 0 and np.abs(values).min() < 1e-3 ** (1 / -offsets.min()):
-            return super().trajectory(states, steps)
-        path = (values ** offsets[:, None] * (self.start @ vectors)) @ self.koopman_modes
-        return path if np.iscomplexobj(self.image) else path.real
+        return self.sum_of_modes(offsets)
 
 
 def fit_linear(states: States, delays: int | None = 1, rank: int | None = None) -> LinearMap:
@@ -95,11 +92,9 @@ def _automatic_rank(
 ) -> tuple[int, str]:
     """Everything where the pairs settle it; otherwise Gavish and Donoho's threshold for unknown noise."""
     singular = singular[:available]  # constant and repeated sensors add zeros, which are not the noise
-    aspect = min(shape) / max(shape)
-    threshold = np.polyval([0.56, -0.95, 1.82, 1.43], aspect) * np.median(singular)
-    above_noise = max(int(np.sum(singular > threshold)), 2)
+    signal = max(above_noise(singular, shape), 2)
     # Noise makes a plateau; the singular values of a clean record keep falling.
     plateau = singular[len(singular) // 2] < 4 * singular[3 * len(singular) // 4]
-    if exact or not plateau or shape[0] >= 5 * available or above_noise >= available:
+    if exact or not plateau or shape[0] >= 5 * available or signal >= available:
         return available, "every direction that the snapshots span above rounding"
-    return above_noise, "the other singular values are at the level of noise"
+    return signal, "the other singular values are at the level of noise"

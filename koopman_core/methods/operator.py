@@ -89,9 +89,19 @@ class OperatorDynamics(Dynamics):
 
     def replay_by_eigenvectors(self, count: int) -> np.ndarray:
         """The same as Σ λⁿ φ(x₀) mode. For study only: it fails where the eigenvectors are defective."""
+        return self.sum_of_modes(np.arange(count))
+
+    def sum_of_modes(self, offsets: np.ndarray) -> np.ndarray:
+        """(offset, coordinate): Σ λⁿ φ(x₀) mode, at any n `offsets` in steps from the first window."""
         values, vectors = self.eigenpairs
-        path = (values ** np.arange(count)[:, None] * (self.start @ vectors)) @ self.koopman_modes
+        with np.errstate(over="ignore", invalid="ignore"):
+            path = (values ** offsets[:, None] * (self.start @ vectors)) @ self.koopman_modes
         return path if np.iscomplexobj(self.decoder) else path.real
+
+    def reaches(self, offsets: np.ndarray) -> bool:
+        """Whether every mode can be traced back to the earliest offset without growing a thousandfold."""
+        back = -offsets.min()
+        return bool(back < 1e-6 or np.abs(self.eigenpairs[0]).min() >= 1e-3 ** (1 / back))
 
     def pair_factor(self, states: States) -> tuple[np.ndarray, np.ndarray]:
         """Short matrices with the inner products of the weighted observables before and after each step."""
