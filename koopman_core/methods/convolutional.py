@@ -1,6 +1,6 @@
 """Convolutional coordinates (Kamb et al. 2020): delay windows projected on an orthonormal basis."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
@@ -14,7 +14,7 @@ from koopman_core.methods.model import Model
 from koopman_core.methods.pairs import check_counts
 from koopman_core.methods.states import States
 from koopman_core.numerics import delay_bases
-from koopman_core.numerics.hankel import oriented
+from koopman_core.numerics.hankel import GRAM_LIMIT, oriented
 
 FIXED_BASES = {
     "legendre": (delay_bases.legendre_functions, delay_bases.legendre_generator),
@@ -76,7 +76,7 @@ class Convolutional(Method):
             embedding = Embedding.of(states, self.delays, self.rank).with_delays(self.name)
             encoder, notes = principal_filters(embedding, self.rank)
             delays = embedding.hankel.delays
-            filters = oriented(encoder / np.linalg.norm(encoder, axis=0), delays)
+            filters = oriented(_polished(encoder, embedding), delays)
             generator = delay_bases.sampled_generator(
                 filters.conj().reshape(delays, -1, len(filters.T)), states.dt
             )
@@ -107,6 +107,24 @@ class Convolutional(Method):
             np.kron(generator(terms, (delays - 1) * dt / 2), each_channel),
             remark,
         )
+
+
+def _polished(encoder: np.ndarray, embedding: Embedding) -> np.ndarray:
+    """The encoder's directions at unit length, corrected by what they leave of the windows if some are weak.
+
+    An SVD leaves rounding / σ of roughness in a direction, which differentiation magnifies. The remainder
+    H − HBB* is small, so its regression on the coordinates finds that roughness without cancellation.
+    """
+    lengths = np.linalg.norm(encoder, axis=0)
+    basis = encoder / lengths
+    if lengths.min() > GRAM_LIMIT * lengths.max():
+        return basis
+    hankel = embedding.hankel
+    correction = np.zeros_like(basis)
+    for _, block in replace(hankel, starts=hankel.starts[embedding.followed_rows()[0]]).blocks():
+        scores = block @ basis
+        correction += (block - scores @ basis.conj().T).conj().T @ scores
+    return np.linalg.qr(basis + correction * lengths**2)[0]
 
 
 def _principal_within(embedding: Embedding, filters: np.ndarray) -> tuple[np.ndarray, list[str]]:

@@ -9,10 +9,10 @@ def distance(found, expected):
     return np.abs(np.subtract.outer(found, expected)).min(axis=0).max()
 
 
-# Crowded, the fourth direction is 2e-8 of the first, and the spline's error is that direction's rounding.
+# Crowded, the fourth direction is 2e-8 of the first, and even an exact basis has a spline error of 8e-8.
 @pytest.mark.parametrize(
     ("second", "delays", "tolerances"),
-    [(np.sqrt(2), 201, (1e-9, 1e-9)), (1.01, 201, (1e-9, 1e-8)), (1.01, 21, (1e-8, 1e-5))],
+    [(np.sqrt(2), 201, (1e-9, 1e-9)), (1.01, 201, (1e-9, 1e-8)), (1.01, 21, (1e-8, 3e-7))],
 )
 def test_two_tones_are_recovered_by_regression_and_from_the_basis_alone(second, delays, tolerances):
     times = np.arange(5000) * 0.01
