@@ -15,7 +15,7 @@ REACH = 1.5  # polynomials explode outside the fitted range, so a forecast evalu
 
 @dataclass(frozen=True, eq=False)
 class DictionaryDynamics(LiftedDynamics):
-    """The observables are orthonormal on the fitted pairs' first states."""
+    """The observables are orthonormal on the fitted pairs' first states, or in a subclass's own metric."""
 
     kind: ClassVar[str] = "dictionary"
     dictionary: Callable[[np.ndarray], np.ndarray]

@@ -39,3 +39,13 @@ def test_a_short_noisy_record_gets_a_smaller_dictionary():
     clean = np.sin(phases(times=110)[:, 0])
     model = kc.MpEDMD().fit(clean[:100] + 0.05 * np.random.default_rng(0).normal(size=100))
     assert relative_error(model.forecast(10), clean[100:]) < 0.2
+
+
+@pytest.mark.parametrize(("degree", "harmonics"), [(None, 1), (2, 2)])
+def test_a_closed_dictionary_is_exact_and_unitary_on_part_of_a_period(degree, harmonics):
+    record = np.sin(0.1 * np.arange(140)[:, None] + [0, 1]) + 3
+    model = kc.MpEDMD(degree=degree).fit(record[:40])
+    operator = model.dynamics.operator
+    np.testing.assert_allclose(operator.T @ operator, np.eye(2 * harmonics + 1), atol=1e-11)
+    assert gap(model.eigenvalues, np.exp(0.1j * np.arange(-harmonics, harmonics + 1))) < 1e-9
+    np.testing.assert_allclose(model.forecast(100), record[40:], atol=1e-8)
