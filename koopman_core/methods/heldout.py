@@ -20,7 +20,7 @@ def heldout_residuals(learn: Callable[[States], Dynamics], dynamics: Dynamics, s
     A residual that rests on few values is raised. NaN means that nothing can be held out.
     """
     multipliers = dynamics.spectrum()[0]
-    hidden = _hidden_rows(states, dynamics.memory)
+    hidden = hidden_rows(states, dynamics.memory)
     try:
         trained = learn(states.subset(~hidden))
     except KoopmanError:
@@ -51,7 +51,7 @@ def heldout_residuals(learn: Callable[[States], Dynamics], dynamics: Dynamics, s
     return np.nan_to_num(residuals, nan=np.inf, posinf=np.inf)
 
 
-def _hidden_rows(states: States, memory: int) -> np.ndarray:
+def hidden_rows(states: States, memory: int) -> np.ndarray:
     """Every third of many short stretches; else an early and the last sixth, or the last third if short."""
     stretch = states.stretch_ids()
     if np.bincount(stretch).max() <= len(states) // 9:

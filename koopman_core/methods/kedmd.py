@@ -1,12 +1,14 @@
 """Kernel extended DMD (Williams, Rowley and Kevrekidis 2015), on all pairs or on streamed centres."""
 
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
 
 import numpy as np
 
 from koopman_core.errors import KoopmanError
 from koopman_core.methods.base import Method
+from koopman_core.methods.heldout import heldout_residuals
+from koopman_core.methods.kernel_choice import best_forecaster
 from koopman_core.methods.kernel_dynamics import CenterDynamics, GramDynamics, KernelDynamics, with_state
 from koopman_core.methods.pairs import Pairs, check_counts
 from koopman_core.methods.states import States
@@ -25,6 +27,7 @@ DEFAULT_CENTERS = 500
 MOST_CENTERS = 5000
 PAIRS_PER_CENTER = 40
 BLOCK = 1024
+SMALLER_SIZES = (1, 3, 5, 8, 16, 32, 64, 128)
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,7 @@ class KernelEDMD(Method):
 
     `bandwidth` defaults to the median rule. Up to 1,000 pairs, or when `centers` is at least their number,
     every pair is a centre; otherwise `centers` (500) farthest points are. `rank` cuts the Gram matrix.
+    With none of the three given, a smaller model is taken if it forecasts held-out pairs clearly better.
     """
 
     name: ClassVar[str] = "kedmd"
@@ -52,6 +56,35 @@ class KernelEDMD(Method):
 
     def learn(self, states: States) -> KernelDynamics:
         pairs = Pairs.of(states, self.delays)
+        if not self._chooses_size(states):
+            return self._fit(pairs)
+        sized = (self, *self._smaller(pairs))
+        return best_forecaster([method._fit for method in sized], pairs)
+
+    def residuals(self, dynamics: Any, states: States) -> np.ndarray:
+        method = self
+        if self._chooses_size(states):  # the second fit must be of the size that was chosen
+            method = replace(self, centers=len(dynamics.centers), rank=len(dynamics.operator))
+        return heldout_residuals(lambda part: method._fit(Pairs.of(part, self.delays)), dynamics, states)
+
+    def _chooses_size(self, states: States) -> bool:
+        """The Laplacian kernel interpolates an unbroken record without overshoot, and so keeps its replay."""
+        if self.bandwidth or self.centers or self.rank:
+            return False
+        return self.kernel != "laplacian" or (len(states.stretches()) > 1 and len(states) <= 2 * FEW_PAIRS)
+
+    def _smaller(self, pairs: Pairs) -> list["KernelEDMD"]:
+        """Fewer centres beside the state; lower ranks where the state alone would interpolate the pairs."""
+        sizes = [size for size in SMALLER_SIZES if 3 * size <= len(pairs)]
+        width = pairs.delays * pairs.states.values.shape[1]
+        half = len(pairs) // 2
+        if width >= half:  # many sensors may still span few directions
+            width = int(np.linalg.matrix_rank(pairs.sample(half, self.seed).before, rtol=1e-6))
+        fewer = [replace(self, centers=size) for size in sizes if size + width <= half]
+        lower = [replace(self, rank=size) for size in sizes[1:] if 10 * width > len(pairs)]
+        return fewer + lower
+
+    def _fit(self, pairs: Pairs) -> KernelDynamics:
         count = min(self.centers or (len(pairs) if len(pairs) <= FEW_PAIRS else DEFAULT_CENTERS), len(pairs))
         if count > MOST_CENTERS:
             raise KoopmanError(
@@ -78,9 +111,13 @@ class KernelEDMD(Method):
         gram = kernel_matrix(self.kernel, before, before, bandwidth)
         basis, condition = self._whiten(roots * gram * roots.T)
         basis *= roots
-        readout = basis @ (basis.conj().T @ pairs.newest)
+        # A kernel fades to zero away from its centres, which must mean the record's mean, however large.
+        # Given `centers` ask for the regression as published, with no such term.
+        level = np.zeros_like(pairs.newest[0]) if self.centers else pairs.newest.mean(axis=0)
+        targets = pairs.newest - level
+        readout = basis @ (basis.conj().T @ targets)
         # One refinement wins back the digits that the Gram matrix's condition costs the replay.
-        readout += basis @ (basis.conj().T @ (pairs.newest - gram @ readout))
+        readout += basis @ (basis.conj().T @ (targets - gram @ readout))
         return GramDynamics(
             operator=basis.conj().T @ kernel_matrix(self.kernel, after, before, bandwidth) @ basis,
             decoder=basis.conj().T @ pairs.oldest,
@@ -97,6 +134,7 @@ class KernelEDMD(Method):
             gram_condition=condition,
             same_point=radius,
             successors=after,
+            level=level,
         )
 
     def _on_centers(self, used: Pairs, pairs: Pairs, centers: np.ndarray, bandwidth: float) -> CenterDynamics:

@@ -67,6 +67,10 @@ class GramDynamics(KernelDynamics):
 
     kind: ClassVar[str] = "kernel-gram"
     successors: np.ndarray  # (centre, delays * coordinate): each centre one step on
+    level: np.ndarray | float = 0.0  # (coordinate,) added to the readout; a model file may leave it out
+
+    def next_snapshots(self, windows: np.ndarray) -> np.ndarray:
+        return super().next_snapshots(windows) + self.level
 
     @cached_property
     def successor_gram(self) -> np.ndarray:
@@ -84,8 +88,9 @@ class GramDynamics(KernelDynamics):
     def on_centers(self) -> "CenterDynamics":
         """The same dynamics, without the residual formulas that hold only in the basis of the Gram matrix."""
         shared = {field.name: getattr(self, field.name) for field in fields(KernelDynamics)}
-        padding = ((1 + self.centers.shape[1], 0), (0, 0))  # no part for the constant or the state
+        padding = ((1 + self.centers.shape[1], 0), (0, 0))  # the rows of the constant and the state
         shared.update(basis=np.pad(self.basis, padding), readout=np.pad(self.readout, padding))
+        shared["readout"][0] = self.level
         return CenterDynamics(**shared)
 
     def _decoding(self) -> tuple[np.ndarray, np.ndarray, float]:

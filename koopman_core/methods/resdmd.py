@@ -7,6 +7,7 @@ import numpy as np
 
 from koopman_core.errors import KoopmanError
 from koopman_core.methods.base import Method
+from koopman_core.methods.dynamics import Dynamics
 from koopman_core.methods.edmd import EDMD, Observables
 from koopman_core.methods.kedmd import KernelEDMD
 from koopman_core.methods.kernel_dynamics import GramDynamics
@@ -61,8 +62,8 @@ class ResDMD(Method):
     def residuals(self, dynamics: Any, states: States) -> np.ndarray:
         return self._unfiltered().residuals(dynamics, states)
 
-    def _model(self, states: States, frame: Any) -> Model:
-        model = super()._model(states, frame)
+    def _model(self, states: States, frame: Any, dynamics: Dynamics | None = None) -> Model:
+        model = super()._model(states, frame, dynamics)
         return model if self.tolerance is None else verified(model, self.tolerance)
 
 

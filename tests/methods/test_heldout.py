@@ -88,3 +88,12 @@ def test_a_saved_model_forecasts_the_same(method, tmp_path):
     model = method.fit(WAVE[:80])
     model.save(tmp_path / "model.nc")
     np.testing.assert_array_equal(kc.load(tmp_path / "model.nc").forecast(5), model.forecast(5))
+
+
+@pytest.mark.parametrize("method", [kc.HankelDMD, kc.HAVOK, kc.Convolutional])
+@pytest.mark.parametrize("rank", [None, 8])
+@pytest.mark.parametrize("shape", [(60, 300), (200, 1000), (120, 1), (3000, 2)], ids=str)
+def test_delay_windows_never_verify_noise(method, rank, shape):
+    for seed in range(2):
+        noise = np.random.default_rng(seed).normal(size=shape) + 5 * seed
+        assert least_oscillating_residual(method(rank=rank).fit(noise)) > 0.3

@@ -123,3 +123,27 @@ def test_cancelling_terms_do_not_outrank_a_noisy_wave(times, centers):
     model = kc.KernelEDMD(centers=centers).fit(record, dt=0.05)
     assert model.rates[0].imag == pytest.approx(2 * np.pi * 0.537, rel=3e-3)
     assert model.amplitudes[0] == pytest.approx(0.5, rel=0.05)
+
+
+@pytest.mark.parametrize("kernel", ["gaussian", "matern", "polynomial", "laplacian"])
+@pytest.mark.parametrize(("sensors", "mean"), [(1, 0), (8, 100), (32, 0), (500, 0)])
+def test_the_default_forecast_of_a_noisy_wave_has_skill_and_stays_bounded(kernel, sensors, mean):
+    clean = np.sin(phases(sensors, times=230))
+    noisy = mean + clean[:200] + 0.1 * np.random.default_rng(0).normal(size=(200, sensors))
+    forecast = kc.KernelEDMD(kernel).fit(noisy).forecast(1000) - mean
+    assert relative_error(forecast[:30], clean[200:]) < 0.25
+    assert np.abs(forecast).max() < 2
+
+
+@pytest.mark.parametrize("settings", [{"bandwidth": 30.0}, {"centers": 1000}, {"rank": 199}])
+def test_a_given_setting_keeps_the_full_model_on_noisy_data(settings):
+    noisy = np.sin(phases(times=200)) + 0.1 * np.random.default_rng(0).normal(size=(200, 32))
+    assert len(kc.KernelEDMD("gaussian", **settings).fit(noisy).eigenvalues) == 199
+
+
+def test_noisy_chaos_keeps_a_nonlinear_model():
+    states = lorenz_trajectory(4000, 0.01)[1][1000::3]
+    model = kc.KernelEDMD("gaussian").fit(states[:800] + 0.2 * np.random.default_rng(0).normal(size=(800, 3)))
+    starts = np.arange(800, 980, 10)
+    forecasts = np.array([model.forecast(5, start=states[start])[-1] for start in starts])
+    assert relative_error(forecasts, states[starts + 5]) < 0.05
