@@ -4,9 +4,9 @@ from pathlib import Path
 
 import click
 
+from koopman_core.cli.options import FILE, Positive, suffix_among
 from koopman_core.datasets import NAMES
 
-FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 PRINTED = ["kernel", "bandwidth", "reading", "relative_l2", "ewe_sum", "ewe_median", "ewe_max"]
 PRINTED += ["zeros_left_out", "gram_condition", "eigenvector_condition"]
 
@@ -14,7 +14,7 @@ PRINTED += ["zeros_left_out", "gram_condition", "eigenvector_condition"]
 def _bandwidth(context: click.Context, option: click.Parameter, text: str | None) -> str | float | None:
     if text in (None, "median"):
         return text
-    return click.FloatRange(0, min_open=True)(text, option, context)
+    return Positive().convert(text, option, context)
 
 
 @click.command("experiment")
@@ -27,9 +27,7 @@ def _bandwidth(context: click.Context, option: click.Parameter, text: str | None
 @click.option(
     "--data", type=FILE, help="The data set as `koopman dataset` wrote it, to save making it again."
 )
-@click.option(
-    "-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="Write the rows as CSV."
-)
+@click.option("-o", "--output", type=FILE, callback=suffix_among(".csv"), help="Write the rows as CSV.")
 def command(
     name: str,
     kernel: str | None,
@@ -41,12 +39,11 @@ def command(
     output: Path | None,
 ) -> None:
     """Run one of the paper's experiments, and print its rows of the workflow's ewe.csv."""
-    from koopman_core.errors import KoopmanError
+    from koopman_core.io.write import check_outputs
     from koopman_core.study.single import single_experiment
     from koopman_core.study.tables import write_table
 
-    if output and data and output.exists() and output.samefile(data):
-        raise KoopmanError(f"{output} is the input. Give -o another name.")
+    check_outputs([output], [data])
     table = single_experiment(
         name, kernel=kernel, bandwidth=bandwidth, keep=keep, seed=seed, quick=quick, data=data
     )

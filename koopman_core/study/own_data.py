@@ -8,6 +8,7 @@ import xarray as xr
 from koopman_core.datasets.labels import axis, labelled
 from koopman_core.errors import KoopmanError
 from koopman_core.io import read_record
+from koopman_core.series.series import Series
 from koopman_core.study.config import Reading
 
 FEWEST_SNAPSHOTS = 6
@@ -38,14 +39,12 @@ def read_own_dataset(name: str, path: Path, reading: Reading) -> xr.Dataset:
     if np.iscomplexobj(values):
         values, method = np.hstack([values.real, values.imag]), f"{method}, real parts before imaginary"
     first, *others = record.variables
-    named = len(record.variables) == values.shape[1] == series.snapshots.shape[1]
-    sensors = list(map(str, record.variables)) if named else np.arange(1, values.shape[1] + 1)
     return labelled(
         name,
         values,
         [
             axis("time", series.times[complete], "time", series.clock.unit or "1"),
-            axis("sensor", sensors, "sensor"),
+            axis("sensor", _sensor_names(series, values.shape[1]), "sensor"),
         ],
         long_name="value" if others else str(first),
         units="1" if others else str(record.dataset[first].attrs.get("units", "1")),
@@ -54,3 +53,15 @@ def read_own_dataset(name: str, path: Path, reading: Reading) -> xr.Dataset:
         method=method,
         credit="Your own data",
     )
+
+
+def _sensor_names(series: Series, count: int) -> np.ndarray:
+    """The names of single variables or of a table's columns; otherwise numbers from 1."""
+    names = []
+    for variable in series.layout.variables:
+        if not variable.space_dims:
+            names.append(variable.name)
+        elif len(variable.space_dims) == 1 and variable.space_dims[0] in series.layout.static.coords:
+            names += list(series.layout.static[variable.space_dims[0]].values)
+    named = len(names) == count == series.layout.sensors and all(isinstance(name, str) for name in names)
+    return np.array(names) if named else np.arange(1, count + 1)

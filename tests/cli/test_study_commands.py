@@ -19,14 +19,14 @@ def test_a_written_data_set_serves_an_experiment(koopman):
     assert "noaa (stand-in), seed 0: column 5 of 6" in result.output
     assert "gaussian" in result.output and "laplacian" not in result.output
     assert "not the data set lorenz" in koopman("experiment lorenz --data made.nc").output
-    assert "is the input" in koopman("experiment noaa --data made.nc -o made.nc").output
+    assert "is an input" in koopman("dataset noaa --path made.nc -o made.nc").output
 
 
 @pytest.mark.parametrize(
     ("line", "message"),
     [
         ("dataset burger -o a.nc", "burgers"),
-        ("dataset cylinder -o a.csv", "does not end in .nc"),
+        ("dataset cylinder -o a.csv", "must end in .nc"),
         ("dataset cylinder -o absent/a.nc", "no folder absent"),
         ("experiment noaa --keep 11", "has 10 snapshots"),
         ("experiment noaa --bandwidth 0", "--bandwidth"),

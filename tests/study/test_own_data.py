@@ -6,6 +6,7 @@ from koopman_core.errors import KoopmanError
 from koopman_core.study.config import Reading, parse_config
 from koopman_core.study.launch import config_files, read_config_files
 from koopman_core.study.own_data import read_own_dataset
+from koopman_core.study.records import StudyRecord
 from koopman_core.study.stages import figures, heldout, heldout_figure, own_dataset, readings, report, tables
 from koopman_core.study.tables import read_tables
 
@@ -36,6 +37,7 @@ def test_a_dated_table_with_a_hole_gets_tables_figures_and_a_report(tmp_path):
     heldout_figure.run(indexes[1], all_hidden)
     report.run(page, saved, ewe, all_hidden, claims, *indexes, config=config)
 
+    assert list(StudyRecord.open(data).data["sensor"]) == [name]
     verdicts = read_tables([claims]).set_index(["reading", "bandwidth"])
     assert verdicts.loc[("held-out", "median"), "auto_error"] < 0.01
     assert set(read_tables([ewe])["given"]) == {29}

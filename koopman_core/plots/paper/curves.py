@@ -47,6 +47,8 @@ def values_and_errors(shown: xr.Dataset, position: xr.DataArray, quantity: str) 
         )
     for panel in axes[-1]:
         panel.set_xlabel(axis_label(position))
+        if marker:
+            panel.set_xticks(position)
     figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=5, frameon=False)
     return figure
 

@@ -37,7 +37,7 @@ def draw_field(panel: Axes, field: xr.DataArray, scale: dict[str, Any]) -> Any:
 
 def fields_side_by_side(fields: Mapping[str, xr.DataArray]) -> Figure:
     """Fields by title, on the colour scale of the first."""
-    figure, axes = new_figure(1, len(fields), (4.0 + 2.8 * len(fields), 3.5), squeeze=False, sharey=True)
+    figure, axes = new_figure(1, len(fields), (4.0 + 2.8 * len(fields), 4.0), squeeze=False, sharey=True)
     first = next(iter(fields.values()))
     scale = color_scale(first.values)
     for panel, (title, field) in zip(axes.flat, fields.items(), strict=True):
