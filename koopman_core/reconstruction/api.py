@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from koopman_core.reconstruction.absent import fill_absent
+from koopman_core.reconstruction.amounts import amount_sensors
 from koopman_core.reconstruction.candidates import check_method
 from koopman_core.reconstruction.schedule import make_schedule
 from koopman_core.series.blocked import BlockedDataset
@@ -112,8 +113,8 @@ def plan_reconstruction(
             constant = np.flatnonzero(block[0] == block[-1])
             constant = constant[(block[:, constant] == block[0, constant]).all(axis=0)]
             values[:, constant], std[:, constant] = block[0, constant], 0
-            if np.isrealobj(block):
-                _keep_amounts_positive(values, block)
+            amounts = amount_sensors(block)
+            values[:, amounts] = np.maximum(values[:, amounts], 0)
         never = ~live[columns]
         if never.any():
             std[:, never], filled[:, never] = np.nan, False
@@ -123,13 +124,6 @@ def plan_reconstruction(
     result = series.layout.blocked(schedule.rows, schedule.row_dims, OUTPUTS, compute, blocks)
     skeleton = result.skeleton.assign_attrs(reconstruction=" ".join(summary))
     return Reconstruction(replace(result, skeleton=skeleton), summary)
-
-
-def _keep_amounts_positive(values: np.ndarray, observed: np.ndarray) -> None:
-    """A sensor that rests at exactly 0 and is never below it, like a count or rainfall, has that floor."""
-    amounts = np.flatnonzero(np.fmin.reduce(observed, axis=0) == 0)
-    amounts = amounts[(observed[:, amounts] == 0).sum(axis=0) >= 3]
-    values[:, amounts] = np.maximum(values[:, amounts], 0)
 
 
 def with_holes_filled(series: Series, seed: int = 0) -> Series:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from koopman_core.reconstruction.amounts import amount_sensors
 from koopman_core.reconstruction.holes.band import Band, clues
 from koopman_core.reconstruction.holes.blend import Blend
 from koopman_core.reconstruction.holes.estimators import LOW_RANK, REACH, Learned, Workspace
@@ -102,10 +103,7 @@ class HoleFill:
         holes = Entries.where(missing & ~land)
         if len(holes.rows):
             filled, spread = self._estimate(patches, Entries(holes.rows, holes.columns + core.start))
-            if not np.iscomplexobj(values):
-                # Counts, rain and the like rest at zero and never pass it.
-                bounded = ((values == 0).sum(axis=0) >= 3) & ~(values < 0).any(axis=0)
-                filled[bounded[holes.columns] & (filled < 0)] = 0
+            filled[np.isin(holes.columns, amount_sensors(values)) & (filled.real < 0)] = 0
             values[holes], std[holes] = filled, spread
         std[:, land] = np.nan
         return values, std
