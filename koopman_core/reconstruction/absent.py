@@ -65,7 +65,12 @@ def hold_contests(
     if method == "auto":
         is_line = max(_field_shape(series, reduction), default=0) == states.values.shape[1]
         makers += candidates.automatic(
-            states, wanted, seed, isinstance(reduction.basis, SensorBasis), is_line
+            states,
+            wanted,
+            seed,
+            isinstance(reduction.basis, SensorBasis),
+            is_line,
+            series.clock.natural_cycles(),
         )
     elif method not in ("mean", "linear"):
         makers.append(lambda: [candidates.named(method, states, wanted, seed, settings)])

@@ -26,7 +26,7 @@ Maker = Callable[[], list[Estimator]]
 
 
 def automatic(
-    states: States, wanted: Moments, seed: int, are_sensors: bool, is_line: bool
+    states: States, wanted: Moments, seed: int, are_sensors: bool, is_line: bool, cycles: tuple[float, ...]
 ) -> Iterator[Maker]:
     """In the order in which they are worth trying. `is_line`: the coordinates are a field on a line."""
     longest = np.bincount(states.run).max()
@@ -41,9 +41,9 @@ def automatic(
     # PCHIP is the one interpolant that a rotation of the sensors changes.
     yield lambda: [interpolant(name) for name in (*(["pchip"] if are_sensors else []), *SPLINE_DEGREES)]
     if longest >= 5:
-        yield lambda: [kriging_estimator(states, banded=False)]
+        yield lambda: [kriging_estimator(states, False, cycles)]
     if longest >= FEWEST_FOR_MODELS and states.values.shape[1] > 1:
-        yield lambda: [kriging_estimator(states)]
+        yield lambda: [kriging_estimator(states, True, cycles)]
     if 2 * FEWEST_FOR_MODELS <= longest == len(states) <= WHOLE_RUN:
         yield lambda: _warped(states)
 

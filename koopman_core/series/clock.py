@@ -18,6 +18,7 @@ SECONDS_IN = {
     "days": DAY,
 }
 MONTHS_IN = {"months": 1, "years": 12}
+DAYS_IN_YEAR = {"360_day": 360, "noleap": 365, "all_leap": 366}
 MEAN_MONTH = 30.436875 * DAY
 STAMP_SPREAD = 1.6 * DAY  # mid-month stamps wander by this much between conventions
 
@@ -70,6 +71,15 @@ class Clock:
 
     def step_labels(self, steps: np.ndarray) -> np.ndarray:
         return self.labels(self.start + steps * self.dt)
+
+    def natural_cycles(self) -> tuple[float, ...]:
+        """The day and the year in steps, if the labels are dates."""
+        if self.style == "month":
+            return (12 / MONTHS_IN[self.unit] / self.dt,)
+        if self.style != "date":
+            return ()
+        days = DAYS_IN_YEAR.get(self.calendar, 365.2425)
+        return tuple(length / SECONDS_IN[self.unit] / self.dt for length in (DAY, days * DAY))
 
     def _origin(self) -> Any:
         return self._dates(np.array([self.origin]))[0]

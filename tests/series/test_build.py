@@ -108,3 +108,10 @@ def test_reduction_keeps_weak_directions_under_a_large_offset(shape):
     )
     assert found[:10] == pytest.approx(exact[:10], rel=1e-3)
     assert np.abs(reduction.basis.lift(reduction.coordinates).load() - values).max() < 1e-8
+
+
+def test_dates_know_their_day_and_year_in_steps():
+    assert ramp(pd.date_range("2001", periods=9, freq="6h")).clock.natural_cycles() == pytest.approx(
+        (4, 1460.97)
+    )
+    assert ramp(pd.date_range("2001", periods=9, freq="QS")).clock.natural_cycles() == (4,)

@@ -58,10 +58,13 @@ class Mixture:
         return matrices
 
 
-def fit_mixture(windows: list[Window], bands: tuple[slice, ...], counts: np.ndarray) -> Mixture:
+def fit_mixture(
+    windows: list[Window], bands: tuple[slice, ...], counts: np.ndarray, cycles: tuple[float, ...] = ()
+) -> Mixture:
     """Broad terms at every time scale, then the tones that the likelihood clearly asks for.
 
     `counts` is the number of independent series in each band, whose columns have a total variance of 1.
+    `cycles` are periods that are expected, and so need not be found.
     """
     spacing = float(np.median(np.concatenate([np.diff(times) for times, _ in windows])))
     span = max(np.ptp(times) for times, _ in windows)
@@ -69,6 +72,9 @@ def fit_mixture(windows: list[Window], bands: tuple[slice, ...], counts: np.ndar
     terms = [Term("noise"), Term("gaussian")]
     terms += [Term("gaussian", length) for length in lengths]
     terms += [Term(envelope, length) for envelope in ("laplacian", "matern") for length in lengths[2::3]]
+    terms += [
+        term for cycle in cycles if 2 < cycle < span / 1.5 for term in _tone_terms(2 * np.pi / cycle, span)
+    ]
     mixture = _reweighted(
         Mixture(tuple(terms), np.full((len(bands), len(terms)), 1 / len(terms)), bands), windows, 25
     )
@@ -127,7 +133,11 @@ def _strongest_tones(
     peak = gain.argmax()
     if gain[peak] < np.log(len(angles)) + 0.3 * len(counts):
         return ()
-    angle = angles[peak]
+    return _tone_terms(angles[peak], span)
+
+
+def _tone_terms(angle: float, span: float) -> tuple[Term, ...]:
+    """Sharp lines at the first harmonics, and broader ones for a cycle that drifts."""
     lines = [
         Term("gaussian", np.inf, order * angle) for order in (1, 2, 3, 4) if order * angle <= 1.01 * np.pi
     ]

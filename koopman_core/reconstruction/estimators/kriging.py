@@ -20,7 +20,7 @@ def as_real(values: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(values).view(float)
 
 
-def kriging_estimator(states: States, banded: bool = True) -> Estimator:
+def kriging_estimator(states: States, banded: bool = True, cycles: tuple[float, ...] = ()) -> Estimator:
     """With `banded` off, all components share one covariance, which a short record estimates better."""
     centred = as_real(states.values - states.values.mean(axis=0))
     axes = principal_axes(centred)
@@ -33,7 +33,7 @@ def kriging_estimator(states: States, banded: bool = True) -> Estimator:
     energy = np.array([variances[band].sum() for band in bands])
     scores = scores / np.sqrt(np.repeat(energy, np.diff([*edges, rank])))
     counts = np.array([1 / np.sum((variances[band] / variances[band].sum()) ** 2) for band in bands])
-    mixture = fit_mixture(_training_windows(states, scores), bands, counts)
+    mixture = fit_mixture(_training_windows(states, scores), bands, counts, cycles)
 
     def predict(known: States, wanted: Moments) -> Estimate:
         mean = known.values.mean(axis=0)
