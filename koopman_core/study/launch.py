@@ -1,6 +1,7 @@
 """Find the workflow's files, in a checkout or a wheel, and run Snakemake on them."""
 
 import fcntl
+import os
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -10,6 +11,8 @@ from typing import Any
 import yaml
 
 from koopman_core.errors import KoopmanError
+
+START = "KOOPMAN_START_FOLDER"
 
 
 def workflow_root() -> Path:
@@ -66,5 +69,22 @@ def run_workflow(directory: Path, configs: Sequence[Path], profile: str, argumen
         except BlockingIOError:
             raise KoopmanError(f"Another run is working in {directory}. Wait for it, or change -d.") from None
         except OSError:  # A cluster's file system may have no locks.
-            return subprocess.call([*command, *arguments])
-        return subprocess.call([*command, "--nolock", *arguments], pass_fds=[lock.fileno()])
+            return subprocess.call([*command, *arguments], env=_environment())
+        return subprocess.call(
+            [*command, "--nolock", *arguments], env=_environment(), pass_fds=[lock.fileno()]
+        )
+
+
+def _environment() -> dict[str, str]:
+    """Snakemake moves into the run's directory, but relative paths count from where the command was typed."""
+    folders = {name: os.environ.get(name) for name in ("KOOPMAN_DATA_MIRROR", "KOOPMAN_DATA_CACHE")} | {
+        START: "."
+    }
+    return os.environ | {
+        name: str(Path(path).expanduser().resolve()) for name, path in folders.items() if path
+    }
+
+
+def as_typed(path: Path) -> Path:
+    """A path of the config, inside a run."""
+    return Path(os.environ.get(START, "."), path.expanduser()).absolute()

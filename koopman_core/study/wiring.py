@@ -11,11 +11,27 @@ from typing import Any
 from pydantic_core import to_json
 
 from koopman_core.datasets import DOWNLOADED, real_file_available
+from koopman_core.errors import KoopmanError
+from koopman_core.study.config import Config
+from koopman_core.study.launch import as_typed
 
 
 def as_json(**settings: Any) -> str:
     """A stage's settings as one argument, which also lets Snakemake see when they change."""
     return to_json(settings).decode()
+
+
+def check_files(config: Config) -> None:
+    """Refuse a `path` that is absent, or that a rule would overwrite: Snakemake deletes outputs first."""
+    outputs = {Path("data", f"{name}.nc").resolve() for name in config.chosen}
+    for name, dataset in config.chosen.items():
+        if dataset.path is None:
+            continue
+        file = as_typed(dataset.path)
+        if not file.is_file():
+            raise KoopmanError(f"datasets.{name}.path: there is no file {file}. Correct the path.")
+        if file.resolve() in outputs:
+            raise KoopmanError(f"datasets.{name}.path: the workflow writes {file} itself. Rename your file.")
 
 
 def put_interpreter_on_path() -> None:

@@ -6,6 +6,7 @@ from koopman_core.errors import KoopmanError
 from koopman_core.io.options import Reading as FileReading
 from koopman_core.study.config import Reading, parse_config
 from koopman_core.study.launch import config_files, read_config_files
+from koopman_core.study.wiring import check_files
 
 
 def load(tmp_path, text):
@@ -45,3 +46,14 @@ def test_a_fault_is_named(tmp_path, text, message):
 
 def test_reading_takes_the_readers_options_except_runs():
     assert {*Reading.model_fields, "run"} == {field.name for field in dataclasses.fields(FileReading)}
+
+
+@pytest.mark.parametrize(
+    ("path", "message"), [("data/mine.nc", "writes .* itself"), ("absent.nc", "no file")]
+)
+def test_a_file_that_is_absent_or_would_be_overwritten_is_refused(tmp_path, monkeypatch, path, message):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data/mine.nc").touch()
+    with pytest.raises(KoopmanError, match=message):
+        check_files(load(tmp_path, f"datasets: {{mine: {{path: {path}}}}}"))

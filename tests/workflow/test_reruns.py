@@ -96,7 +96,7 @@ def test_the_slurm_profile_submits_jobs_with_their_resources(tmp_path):
     submit.chmod(0o755)
     options = ["--slurm", "--executor", "cluster-generic", "--seconds-between-status-checks", "1"]
     options += ["--cluster-generic-submit-cmd", f"{submit} {{resources.mem_mb}} {{resources.runtime}}"]
-    run = reproduce(tmp_path, "data/mine.nc", "--configfile", "mine.yaml", *options)
+    run = reproduce(tmp_path, "data/mine.nc", "--configfile", "mine.yaml", "-d", "a study", *options)
     assert run.returncode == 0, run.stdout
     assert (tmp_path / "submitted").read_text() == "2000 10\n"
-    assert StudyRecord.open(tmp_path / "data/mine.nc").values[-1].tolist() == [2, 64]
+    assert StudyRecord.open(tmp_path / "a study/data/mine.nc").values[-1].tolist() == [2, 64]

@@ -6,8 +6,10 @@ from koopman_core.datasets import NAMES
 from koopman_core.errors import KoopmanError
 from koopman_core.study.config import parse_config
 from koopman_core.study.digests import source_digest
+from koopman_core.study.launch import as_typed
 from koopman_core.study.wiring import (
     as_json,
+    check_files,
     forget_damaged_sections,
     needs_stand_in,
     put_interpreter_on_path,
@@ -15,6 +17,7 @@ from koopman_core.study.wiring import (
 
 try:
     SETTINGS = parse_config(config)
+    check_files(SETTINGS)
 except KoopmanError as error:
     sys.exit(f"Error: {error}")
 
@@ -43,9 +46,8 @@ def stage_digest(name, *modules):
 
 
 def configured_file(wildcards):
-    """The data set's `path`, which counts from where the command was typed."""
     path = DATASETS[wildcards.dataset].path
-    return [] if path is None else str(Path(workflow.workdir_init, path.expanduser()))
+    return [] if path is None else str(as_typed(path))
 
 
 def is_stand_in(name):
