@@ -50,7 +50,7 @@ class States:
         starts = self.window_starts(2)
         if len(starts) < 2:
             raise KoopmanError(
-                f"this method needs at least 2 pairs of snapshots one step apart, and there are {len(starts)}; "
+                f"this method needs at least 2 pairs of snapshots one step apart, and has {len(starts)}; "
                 "the methods auto, optdmd and fourier take uneven times"
             )
         return starts

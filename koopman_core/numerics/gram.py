@@ -2,12 +2,12 @@
 
 import numpy as np
 
-# Singular values from a Gram matrix, relative to the largest: rounding below the first, blurred below the second.
+# Singular values from a Gram matrix, over the largest: rounding below the first, blurred below the second.
 GRAM_NOISE, GRAM_BLUR = 1e-7, 1e-5
 
 
 def adjoint(matrix: np.ndarray) -> np.ndarray:
-    """The conjugate transpose; for real input a view, so that `a @ adjoint(a)` takes BLAS's symmetric path."""
+    """The conjugate transpose; if real a view, so that `a @ adjoint(a)` takes BLAS's symmetric path."""
     return matrix.conj().T if np.iscomplexobj(matrix) else matrix.T
 
 
@@ -22,7 +22,7 @@ def factor_gram(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def principal_axes(values: np.ndarray) -> np.ndarray:
-    """Orthonormal columns, strongest first, that span the rows of `values`: `values @ axes` are the scores."""
+    """Orthonormal columns, strongest first, that span the rows of `values`: scores are their product."""
     if len(values) < values.shape[1]:
         return adjoint(np.linalg.svd(values, full_matrices=False)[2])
     return factor_gram(adjoint(values) @ values)[0]
