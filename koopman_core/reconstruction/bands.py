@@ -23,6 +23,10 @@ def time_profile(
     How much of the claim to believe, and how near is nearby, are chosen by leave-one-out likelihood.
     """
     squared = np.linalg.norm(misses, axis=1) ** 2 + TINY
+    # An error that is spread over many independent series measures its moment's variance more sharply.
+    directions = misses[:300] / np.sqrt(squared[:300, None])
+    overlaps = np.abs(directions @ adjoint(directions)) ** 2
+    series = 1 / np.clip(np.mean(overlaps - np.eye(len(overlaps))), 1e-3, 1)
     level = np.mean(claimed) + TINY
     claimed, wanted_claim = (np.maximum(claim / level, 1e-12) for claim in (claimed, wanted_claim))
     span = max(np.ptp(hidden.steps), 1)
@@ -43,13 +47,13 @@ def time_profile(
         power, width = choice
         variance = claimed**power * local(lags, width, squared / claimed**power, True) + TINY
         return (
-            float(np.sum(np.log(variance) + squared / variance))
+            series * float(np.sum(np.log(variance) + squared / variance))
             + 0.3 * (power != 1)
             + 0.5 * np.isfinite(width)
         )
 
     widths = (np.inf, span / 10, span / 30, span / 80) if scattered else (np.inf,)
-    power, width = min(((power, width) for power in (1, 0.7, 0.4) for width in widths), key=cost)
+    power, width = min(((power, width) for power in (1, 0.7, 0.4, 0.15) for width in widths), key=cost)
     ratios = squared / claimed**power
     grid = np.linspace(wanted.steps.min(), wanted.steps.max() + 1e-9, 1000)
     on_grid = local(np.abs(grid[:, None] - hidden.steps) if scattered else None, width, ratios, False)
@@ -104,7 +108,7 @@ def sensor_profile(
     variance, errors = sample[0].real, sample[1:]
     logs = np.log(variance)
     typical = float(np.exp(logs.mean()))
-    trust = float(np.clip(1 - 2 / min(independent, count) / max(logs.var(), 1e-9), 0.05, 1))
+    trust = float(np.clip(1 - 2.4 / min(independent, count) / max(logs.var(), 1e-9), 0, 1))
     # Each error is judged by a variance that was estimated without it.
     squared = np.abs(errors) ** 2
     others = variance * np.maximum(1 - squared / (squared.sum(axis=0) + TINY), 1e-6) * count / (count - 1)
