@@ -61,7 +61,15 @@ class Auto(Method):
     def _choose(self, states: States) -> tuple[Method, Dynamics, tuple[str, ...]]:
         candidates = self._candidates(states)
         if len(candidates) == 1 or len(states) < FEWEST_TO_HOLD_OUT:
-            return candidates[0], candidates[0].learn(states), (f"Chose {candidates[0].name}.",)
+            best = candidates[0]
+            dynamics = best.learn(states)
+            if (
+                isinstance(best, OptDMD)
+                and not _stays_in_range(dynamics, states)
+                and not _is_exact(dynamics, states)
+            ):
+                best, dynamics = Fourier(self.rank), Fourier(self.rank).learn(states)
+            return best, dynamics, (f"Chose {best.name}.",)
         split, errors = len(states) - max(len(states) // 5, 3), {}
         for method in track(candidates, "Choosing a method"):
             errors[method] = _forecast_error(method, states, split)
@@ -80,6 +88,13 @@ class Auto(Method):
             dynamics,
             (chosen, *(["It has no skill over the mean there."] if error >= NO_SKILL else [])),
         )
+
+
+def _is_exact(dynamics: Dynamics, states: States) -> bool:
+    """With nothing to hold out, only an exact fit is reason enough to forecast growth."""
+    first = states.subset(states.run == 0)
+    miss = np.linalg.norm(dynamics.trajectory(states, first.steps) - first.values)
+    return bool(miss <= 1e-5 * np.linalg.norm(first.values - first.values.mean(axis=0)))
 
 
 def _stays_in_range(dynamics: Dynamics, states: States) -> bool:

@@ -42,16 +42,17 @@ class Reconstruction:
 
 
 @dataclass(frozen=True)
-class _Holes:
+class FilledHoles:
     fill: Callable[[slice], tuple[np.ndarray, ...]]  # values and standard deviations
     summary: list[str]
+    errors: dict[str, float]  # of each estimator, on entries hidden like the holes
 
     @classmethod
-    def fitted(cls, series: Series, seed: int) -> "_Holes":
+    def fitted(cls, series: Series, seed: int) -> "FilledHoles":
         from koopman_core.reconstruction.holes import fit_holes
 
         holes, stored = fit_holes(series, seed), series.snapshots
-        return cls(holes.fill if stored.in_memory else Spill(holes.fill, stored), holes.summary)
+        return cls(holes.fill if stored.in_memory else Spill(holes.fill, stored), holes.summary, holes.errors)
 
 
 def reconstruct(
@@ -88,7 +89,7 @@ def plan_reconstruction(
     check_method(method, settings)
     schedule = make_schedule(series, step, at)
     observed = series.coverage.rows
-    complete, holes = _completed(series, seed)
+    complete, holes = completed(series, seed)
     source = np.where(
         (schedule.source >= 0) & observed[schedule.source], np.cumsum(observed)[schedule.source] - 1, -1
     )
@@ -128,15 +129,15 @@ def plan_reconstruction(
 
 def with_holes_filled(series: Series, seed: int = 0) -> Series:
     """The record with every snapshot either complete or left out, as the methods need it."""
-    return _completed(series, seed)[0] if series.coverage.holes else series
+    return completed(series, seed)[0] if series.coverage.holes else series
 
 
-def _completed(series: Series, seed: int) -> tuple[Series, _Holes | None]:
+def completed(series: Series, seed: int) -> tuple[Series, FilledHoles | None]:
     coverage = series.coverage
     observed = series.subset(coverage.rows)
     if not coverage.holes:
         return observed, None
-    holes = _Holes.fitted(observed, seed)
+    holes = FilledHoles.fitted(observed, seed)
     filled = replace(observed.snapshots, read=lambda columns: holes.fill(columns)[0], in_memory=False)
     if observed.snapshots.in_memory:
         filled = Snapshots.of(filled.load())

@@ -10,7 +10,7 @@ from koopman_core.errors import KoopmanError
 from koopman_core.methods.states import States
 from koopman_core.progress import track
 from koopman_core.reconstruction.absent import fill_absent
-from koopman_core.reconstruction.api import with_holes_filled
+from koopman_core.reconstruction.api import completed
 from koopman_core.reconstruction.estimators.base import Moments
 from koopman_core.reconstruction.schedule import make_schedule
 from koopman_core.reconstruction.validation import gap_kinds
@@ -24,7 +24,7 @@ def compare(data: Any, times: Any = None, *, seed: int = 0, **reading: Any) -> p
     """Hide observed snapshots in the pattern of the record's gaps, and fill them by each method.
 
     The error is |filled - hidden| / |hidden - mean| over the hidden entries. Holes in the other
-    snapshots are filled first, without sight of the hidden ones.
+    snapshots are filled first, without sight of the hidden ones, and their estimators get rows too.
     """
     series = as_series(data, times, **reading)
     observed = series.subset(series.coverage.rows)
@@ -33,8 +33,7 @@ def compare(data: Any, times: Any = None, *, seed: int = 0, **reading: Any) -> p
             f"a comparison needs at least 6 observed snapshots, and there are {len(observed.run)}"
         )
     hidden = _hidden_rows(series, observed, seed)
-    known = with_holes_filled(observed.subset(~hidden), seed)
-    known = known if known.coverage.rows.all() else known.subset(known.coverage.rows)
+    known, holes = completed(observed.subset(~hidden), seed)
     wanted, truth = Moments(observed.steps, observed.run).subset(hidden), observed.snapshots.rows(hidden)
     fills, notes = {}, dict.fromkeys(COMPARED, "")
     for method in track(COMPARED, "Comparing methods"):
@@ -57,7 +56,10 @@ def compare(data: Any, times: Any = None, *, seed: int = 0, **reading: Any) -> p
     if "auto" in fills:
         notes["auto"] = fills["auto"].summary[0]
     table = pd.DataFrame({"method": COMPARED, "error": errors, "note": list(notes.values())})
-    return table.sort_values("error", kind="stable", ignore_index=True)
+    table = table.sort_values("error", kind="stable", ignore_index=True)
+    for name, hole_error in sorted(holes.errors.items() if holes else [], key=lambda item: item[1]):
+        table.loc[len(table)] = [f"holes: {name}", hole_error, "on entries hidden like the holes"]
+    return table
 
 
 def _hidden_rows(series: Series, observed: Series, seed: int) -> np.ndarray:

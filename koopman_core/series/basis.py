@@ -102,13 +102,20 @@ class SnapshotBasis:
 
 
 def _product(matrix: np.ndarray, block: np.ndarray) -> np.ndarray:
-    if np.iscomplexobj(matrix) and not np.iscomplexobj(block):
-        # One real product, in place of a complex one on a copy of the block.
-        parts = np.concatenate([matrix.real, matrix.imag]) @ block
-        result = np.empty((len(matrix), block.shape[1]), complex)
-        result.real, result.imag = parts[: len(matrix)], parts[len(matrix) :]
-        return result
-    return matrix @ block
+    if not np.iscomplexobj(matrix) or np.iscomplexobj(block):
+        return matrix @ block
+    # One real product, in place of a complex one on a copy of the block, and one row for a conjugate pair.
+    mismatch = np.abs(matrix[1:] - matrix[:-1].conj()).max(axis=1)
+    mirrored = np.concatenate([[False], mismatch <= 1e-14 * np.abs(matrix[1:]).max(axis=1)])
+    own = matrix[~mirrored]
+    parts = np.concatenate([own.real, own.imag]) @ block
+    result = np.empty((len(matrix), block.shape[1]), complex)
+    for row, source in enumerate(np.cumsum(~mirrored) - 1):
+        if mirrored[row]:
+            np.conjugate(result[row - 1], out=result[row])
+        else:
+            result[row].real, result[row].imag = parts[source], parts[len(own) + source]
+    return result
 
 
 Basis = SensorBasis | SnapshotBasis

@@ -54,3 +54,8 @@ def test_noise_has_no_modes(shape):
 def test_auto_turns_to_a_nonlinear_model_for_chaos():
     _, states = lorenz_trajectory(3050, 0.01, (-8, 8, 27))
     assert np.abs(kc.Auto().fit(states[:3000]).forecast(50) - states[3000:3050]).max() < 0.1
+
+
+def test_growth_is_forecast_from_a_short_record_only_if_it_is_exact():
+    assert np.abs(kc.Auto().fit(np.array([0, 0, 0, 1.0])).forecast(20)).max() < 2
+    assert kc.Auto().fit(1.5 ** np.arange(8)).forecast(3) == pytest.approx(1.5 ** np.arange(8, 11))

@@ -177,3 +177,9 @@ def test_shifting_scaling_and_permuting_change_the_answer_only_as_they_should(se
 def test_amounts_are_never_filled_with_negative_values():
     truth = np.maximum(np.sin(0.3 * np.arange(150)[:, None] + [0, 1]), 0)
     assert kc.reconstruct(lose(truth, 0.4)[0], method="cubic")["data"].min() == 0
+
+
+def test_compare_scores_hole_estimators_too():
+    given = np.where(np.random.default_rng(0).random((60, 32)) < 0.2, np.nan, wave(T[:60]))
+    errors = kc.compare(given).set_index("method").error
+    assert errors["holes: blend"] < 1e-6 < errors["holes: linear"] < errors["holes: mean"]
