@@ -20,7 +20,7 @@ from koopman_core.methods.forced_step import StepMoments, replay_error
 from koopman_core.methods.model import SMALLEST_MULTIPLIER, Model
 from koopman_core.methods.operator import orbit
 from koopman_core.methods.pairs import check_counts
-from koopman_core.methods.states import States
+from koopman_core.methods.states import States, run_edges
 from koopman_core.numerics.hankel import HankelSVD, hankel_svd, oriented
 from koopman_core.numerics.recurrence import forced_run
 
@@ -155,7 +155,7 @@ class HavokModel(DelayModel):
             stretch = np.concatenate([head[: delays // 2], middle, tail[delays // 2 + 1 :]])
             record[first : first + len(stretch)] = stretch
         record = record @ dynamics.channels.conj().T
-        edges = np.flatnonzero(np.diff(states.run)) + 1
+        edges = run_edges(states.run)[1:-1]
         runs = list(map(self.labelled, np.split(record, edges), np.split(states.steps, edges)))
         return runs if len(edges) else runs[0]
 

@@ -8,7 +8,7 @@ import numpy as np
 from koopman_core.errors import KoopmanError
 from koopman_core.methods.base import Method
 from koopman_core.methods.dynamics import Dynamics
-from koopman_core.methods.states import States
+from koopman_core.methods.states import States, run_edges
 from koopman_core.numerics.exponent_search import Search
 from koopman_core.numerics.exponentials import Exponents, Run, fit_amplitudes, refine, waves
 from koopman_core.numerics.gram import adjoint, principal_axes
@@ -20,7 +20,7 @@ MOST_RANK = 200
 
 
 def runs_of(states: States, values: np.ndarray | None = None) -> list[Run]:
-    edges = np.flatnonzero(np.diff(states.run)) + 1
+    edges = run_edges(states.run)[1:-1]
     values = states.values if values is None else values
     return list(zip(np.split(states.steps, edges), np.split(values, edges), strict=True))
 

@@ -7,6 +7,11 @@ import numpy as np
 from koopman_core.errors import KoopmanError
 
 
+def run_edges(run: np.ndarray) -> np.ndarray:
+    """The first row of each group of equal numbers in `run`, and then the number of rows."""
+    return np.concatenate([[0], np.flatnonzero(np.diff(run)) + 1, [len(run)]])
+
+
 @dataclass(frozen=True)
 class States:
     """Finite snapshots, in time order within each run.
@@ -37,7 +42,7 @@ class States:
         return np.concatenate([[0], np.cumsum(~linked)])
 
     def stretches(self, shortest: int = 1) -> list[slice]:
-        edges = np.concatenate([[0], np.flatnonzero(np.diff(self.stretch_ids())) + 1, [len(self)]])
+        edges = run_edges(self.stretch_ids())
         return [slice(a, b) for a, b in zip(edges[:-1], edges[1:], strict=True) if b - a >= shortest]
 
     def window_starts(self, length: int) -> np.ndarray:

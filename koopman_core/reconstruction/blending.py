@@ -1,6 +1,7 @@
 """Weighing estimators by their validation errors."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -46,7 +47,7 @@ class Contest:
         if np.isfinite(error) and np.isfinite(estimate.variance).all():
             self.estimators[name], self.estimates[name], self.errors[name] = estimator, estimate, error
 
-    @property
+    @cached_property
     def truth(self) -> np.ndarray:
         return self.states.values[self.kind.hidden]
 

@@ -8,6 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from koopman_core.errors import KoopmanError
+from koopman_core.methods.states import run_edges
 from koopman_core.reconstruction.estimators.base import Moments
 from koopman_core.series.clock import SECONDS_IN
 from koopman_core.series.series import Series
@@ -28,7 +29,7 @@ def make_schedule(series: Series, step: Any = None, at: Any = None) -> Schedule:
     if step is not None and at is not None:
         raise KoopmanError("give either a step or the times to fill, not both")
     clock, layout = series.clock, series.layout
-    edges = np.concatenate([[0], np.flatnonzero(np.diff(series.run)) + 1, [len(series.run)]])
+    edges = run_edges(series.run)
     own = [series.steps[start:stop] for start, stop in zip(edges[:-1], edges[1:], strict=True)]
     if at is not None:
         numbers = np.unique(clock.numbers(at))

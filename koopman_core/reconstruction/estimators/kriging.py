@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from koopman_core.methods.states import States
+from koopman_core.methods.states import States, run_edges
 from koopman_core.numerics.gram import principal_axes
 from koopman_core.reconstruction.estimators.base import Estimate, Estimator, Moments, by_run
 from koopman_core.reconstruction.estimators.covariance import Window, fit_mixture
@@ -18,6 +18,12 @@ NEIGHBOURS, SERVED = 40, 48  # a window of a long run has this many snapshots on
 def as_real(values: np.ndarray) -> np.ndarray:
     """Complex columns as pairs of real ones; `.view(complex)` undoes it."""
     return np.ascontiguousarray(values).view(float)
+
+
+def unit_scores(states: States) -> np.ndarray:
+    """Real principal components of the fluctuation, with a total energy of 1."""
+    centred = as_real(states.values - states.values.mean(axis=0))
+    return centred @ principal_axes(centred) / np.linalg.norm(centred)
 
 
 def kriging_estimator(states: States, banded: bool = True, cycles: tuple[float, ...] = ()) -> Estimator:
@@ -72,7 +78,7 @@ def neighbourhoods(known: States, wanted: Moments) -> Iterator[tuple[slice, np.n
 
 
 def _training_windows(states: States, scores: np.ndarray) -> list[Window]:
-    edges = np.concatenate([[0], np.flatnonzero(np.diff(states.run)) + 1, [len(states)]])
+    edges = run_edges(states.run)
     pieces = []
     for start, stop in zip(edges[:-1], edges[1:], strict=True):
         count = 1 if stop - start <= WHOLE_RUN else -(-(stop - start) // TRAINING_WINDOW)

@@ -3,9 +3,8 @@
 import numpy as np
 
 from koopman_core.methods.states import States
-from koopman_core.numerics.gram import principal_axes
 from koopman_core.reconstruction.estimators.base import Estimate, Estimator, Moments
-from koopman_core.reconstruction.estimators.kriging import as_real
+from koopman_core.reconstruction.estimators.kriging import as_real, unit_scores
 
 ORDERS = np.arange(49)
 STARTS = 3
@@ -21,8 +20,7 @@ def periodic_estimator(states: States) -> Estimator:
     """For one short run. The frequency, the decay of the harmonics and the noise maximise the likelihood."""
     from scipy.optimize import minimize
 
-    centred = as_real(states.values - states.values.mean(axis=0))
-    scores = centred @ principal_axes(centred) / np.linalg.norm(centred)
+    scores = unit_scores(states)
     steps, count = states.steps - states.steps.mean(), len(states)
     span = np.ptp(steps)
 

@@ -6,9 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from koopman_core.methods.states import States
-from koopman_core.numerics.gram import principal_axes
 from koopman_core.reconstruction.estimators.base import Estimate, Estimator, Moments
-from koopman_core.reconstruction.estimators.kriging import as_real, kriging_estimator
+from koopman_core.reconstruction.estimators.kriging import kriging_estimator, unit_scores
 
 KNOTS = 10
 CELLS = 400
@@ -29,8 +28,7 @@ def warped_estimators(states: States) -> list[Estimator]:
     # The clock's speed is the exponential of a spline, and its reading is the integral of that.
     basis = CubicSpline(np.arange(KNOTS), np.eye(KNOTS))(share)
     integral = CubicSpline(grid, np.eye(CELLS)).antiderivative()
-    centred = as_real(states.values - states.values.mean(axis=0))
-    scores = centred @ principal_axes(centred) / np.linalg.norm(centred)
+    scores = unit_scores(states)
     spacing = np.ptp(states.steps) / len(states)
     to_readings = integral(states.steps) / spacing
     even, even_cost = _fit(scores, to_readings, np.ones((CELLS, 1)), np.array([-12.0, -1.5]))
