@@ -10,6 +10,7 @@ from koopman_core.methods import METHODS
 _EXPORTS = {name: (f"methods.{module}", name) for module, name in METHODS.values()} | {
     "Model": ("methods.model", "Model"),
     "reconstruct": ("reconstruction.api", "reconstruct"),
+    "forecast": ("reconstruction.forecasting", "forecast"),
     "compare": ("reconstruction.compare", "compare"),
     "pseudospectrum": ("spectra.pseudospectra", "pseudospectrum"),
     "spectral_measure": ("spectra.measures", "spectral_measure"),

@@ -5,6 +5,7 @@ PACKAGE = Path(__file__).parents[1] / "koopman_core"
 LAYERS = [
     {"numerics"},
     {"series"},
+    {"selection"},
     {"methods"},
     {"reconstruction", "spectra"},
     {"io", "datasets", "plots"},

@@ -19,21 +19,16 @@ def draw_reconstruction(preview: Preview, clock: Clock) -> Figure:
     )
 
 
-def draw_forecast(preview: Preview, model: Any) -> Figure:
-    states, clock, name = model.states, model.frame.clock, preview.layout.time_name
-    recent = states.steps > states.steps[-1] - np.clip(3 * len(preview.times), 100, MOST_POINTS)
-    rows = np.flatnonzero((states.run == states.run[-1]) & recent)
-    memory = model.dynamics.memory
-    if len(states) <= 2 * memory + 2:  # a saved model, which keeps only the two ends of its record
-        rows = rows[-memory:]
-    shown, labels = liveliest(preview.values[""]), preview.labels()
-    record = model.frame.basis.lift(states.values[rows])
-    past = np.hstack([record.read(slice(sensor, sensor + 1)).real for sensor in preview.sensors[shown]])
-    times, label = _axis(preview.times, clock, name)
-    past_times, _ = _axis(clock.step_labels(states.steps[rows]), clock, name)
-    return forecast_figure(
-        past_times, past, times, preview.values[""][:, shown], label, [labels[n] for n in shown]
+def draw_forecast(preview: Preview, plan: Any) -> Figure:
+    rows = plan.past_steps > plan.past_steps[-1] - np.clip(3 * len(preview.times), 100, MOST_POINTS)
+    shown, labels, name = liveliest(preview.values[""]), preview.labels(), preview.layout.time_name
+    past = np.hstack(
+        [plan.past.read(slice(sensor, sensor + 1))[rows].real for sensor in preview.sensors[shown]]
     )
+    times, label = _axis(preview.times, plan.clock, name)
+    past_times, _ = _axis(plan.clock.step_labels(plan.past_steps[rows]), plan.clock, name)
+    values, std = preview.values[""][:, shown], preview.values.get("_std", 0 * preview.values[""])[:, shown]
+    return forecast_figure(past_times, past, times, values, std, label, [labels[n] for n in shown])
 
 
 def _axis(labels: np.ndarray, clock: Clock, name: str) -> tuple[np.ndarray, str]:

@@ -14,25 +14,40 @@ from koopman_core.cli import options
     "-o", "--output", type=options.FILE, required=True, metavar="OUT", help="Its suffix sets the format."
 )
 @options.plot_option("the end of the record and the forecast")
-@options.method_option()
+@options.method_option(*options.BASELINES)
 @options.setting_options
 @options.record_options
 def command(steps: int, output: Path, plot: Path | None, **given: Any) -> None:
-    """Write the N snapshots after a record's end. IN is the record, or a model from `koopman fit`."""
-    from koopman_core.cli.job import job
+    """Write the N snapshots after a record's end, with error bars.
+
+    IN is the record, or a model from `koopman fit`. OUT holds NAME and NAME_std; a CSV file has OUT.std.csv
+    beside it.
+    """
+    from koopman_core.cli.job import job, say
+    from koopman_core.io.record import naming
+    from koopman_core.io.write import std_path
     from koopman_core.io.formats import format_of
     from koopman_core.io.preview import Preview
-    from koopman_core.methods.model import MOST_STEPS
+    from koopman_core.methods.outlook import MOST_STEPS
 
     if steps > MOST_STEPS:
         raise click.BadParameter(f"ask for {MOST_STEPS:,} at most.", param_hint="--steps")
     format_of(output)
-    with job(given, [output, plot]) as work:
-        model = work.model()
-        result, layout = model.blocked_forecast(steps), model.frame.layout
-        preview = Preview(result, layout) if plot else None
-        work.outputs.write(preview.result if preview else result, output, work.source, layout.time_name)
+    with job(given, [output, std_path(output), plot]) as work:
+        from koopman_core.reconstruction.forecasting import plan_forecast, plan_model_forecast
+
+        if work.source is None:
+            plan = plan_model_forecast(work.saved_model(), steps)
+        else:
+            method, series = work.method_and_series()
+            with naming(work.record.paths):
+                plan = plan_forecast(series, steps, method, work.seed)
+        say(plan.summary)
+        preview = Preview(plan.result, plan.layout) if plot else None
+        work.outputs.write(
+            preview.result if preview else plan.result, output, work.source, plan.layout.time_name
+        )
         if plot and preview:
             from koopman_core.cli.figures import draw_forecast
 
-            work.save_figure(draw_forecast(preview, model), plot)
+            work.save_figure(draw_forecast(preview, plan), plot)

@@ -17,7 +17,6 @@ from koopman_core.io.names import listing
 from koopman_core.io.options import Reading
 from koopman_core.io.record import naming
 from koopman_core.io.write import Outputs, check_outputs
-from koopman_core.methods import METHODS, method_class
 from koopman_core.series.series import Series
 from koopman_core.series.snapshots import on_cluster
 
@@ -91,12 +90,12 @@ class Job:
         return is_model_file(first)
 
     def model(self) -> Any:
-        model = self._saved_model() if self._input_is_model else self._fitted_model()
+        model = self.saved_model() if self._input_is_model else self._fitted_model()
         click.echo(f"Method {model.method}. Frequencies, if any, are in cycles per {_time_unit(model)}.")
         say(model.notes)
         return model
 
-    def _saved_model(self) -> Any:
+    def saved_model(self) -> Any:
         from koopman_core.io.models import load_model
 
         path = self.options["inputs"][0]
@@ -105,17 +104,15 @@ class Job:
         return load_model(path)
 
     def _fitted_model(self) -> Any:
-        """The model of the record, with any holes filled first."""
-        seed = {"seed": self.seed} if "seed" in _settings_of(self.method_name) else {}
-        method = method_class(self.method_name)(**self.settings(), **seed)
-        series = self.series("none" if method.needs_sensors() else "auto")
+        method, series = self.method_and_series()
         with naming(self.record.paths):
-            if series.coverage.holes:
-                from koopman_core.reconstruction.api import with_holes_filled
-
-                click.echo(f"Filling {series.coverage.holes:,} missing values first.")
-                series = with_holes_filled(series, self.seed)
             return method.fit(series)
+
+    def method_and_series(self) -> tuple[Any, Series]:
+        from koopman_core.methods.candidates import method_named
+
+        method = method_named(self.method_name, self.seed, self.settings())
+        return method, self.series("none" if hasattr(method, "fit") and method.needs_sensors() else "auto")
 
     def show_table(self, table: Any, path: Path | None, most_rows: int | None = None) -> None:
         """Print `table`, or its top if the whole of it goes to `path`."""
@@ -160,7 +157,9 @@ def _time_unit(model: Any) -> str:
 
 
 def _settings_of(method: str) -> set[str]:
-    return {field.name for field in fields(method_class(method))} if method in METHODS else set()
+    from koopman_core.methods.candidates import settings_of
+
+    return settings_of(method)
 
 
 @contextmanager

@@ -13,7 +13,7 @@ FILE = click.Path(path_type=Path)
 COUNT = click.IntRange(min=1)
 SCALES = ("auto", "none", "variable", "sensor")
 SETTINGS = ("kernel", "bandwidth", "centers", "dictionary", "degree", "rank", "delays", "tolerance")
-BASELINES = ("mean", "linear", "pchip", "cubic", "kriging")
+BASELINES = ("mean", "linear", "pchip", "cubic", "kriging", "flow", "equation")
 PLOT_SUFFIXES = (".png", ".pdf", ".svg", ".jpg", ".jpeg")
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -15,7 +15,12 @@ import xarray as xr
 from koopman_core.errors import KoopmanError
 from koopman_core.files import atomic_path
 from koopman_core.io.model_values import create_array, read_values, write_values
-from koopman_core.methods.model import Model
+from koopman_core.methods.model import Model, unavailable
+from koopman_core.methods.operator import OperatorDynamics
+from koopman_core.methods.outlook import Outlook
+from koopman_core.io.model_parts import flattened, restored
+from koopman_core.series.coordinates import Coordinates
+from koopman_core.spectra.pseudospectra import step_factor
 from koopman_core.methods.preparation import Frame
 from koopman_core.methods.states import States
 from koopman_core.series.basis import Basis, SensorBasis, SnapshotBasis
@@ -23,9 +28,14 @@ from koopman_core.series.clock import Clock
 from koopman_core.series.layout import Layout, Variable
 from koopman_core.series.snapshots import IN_MEMORY_ENTRIES, Snapshots
 
-VERSION = 1
+VERSION = 2
 VERSION_ATTRIBUTE = "koopman_model_version"
 CHUNK_ENTRIES = 2**17
+FIRST_VERSION: dict[str, Any] = {
+    "end": None,
+    "blends": False,
+    "reason": "a model file of version 1 holds no backtest; fit the model again",
+}
 
 # kind: (module in methods, its dynamics class, its model class if it has one). A file only picks a row.
 KINDS: dict[str, tuple[str, ...]] = {
@@ -65,6 +75,8 @@ def save_model(model: Model, path: str | Path) -> None:
         "states": _fields(_ends(model.states, model.dynamics.memory)),
         "residuals": _residuals(model),
         "notes": {"remarks": model.remarks},
+        "outlook": _outlook(model),
+        "pairs": _pairs(model),
         "clock": asdict(model.frame.clock),
         "layout": _layout_values(model.frame.layout),
     }
@@ -90,7 +102,14 @@ def load_model(path: str | Path) -> Model:
         frame = Frame(_read_basis(file["basis"], path), Clock(**read_values(file["clock"])), layout)
         residuals = partial(_stored, read_values(file["residuals"]))
         remarks = tuple(read_values(file["notes"])["remarks"])
-        return model_class(file.method, dynamics, states, frame, residuals, remarks)
+        is_first_version = "outlook" not in file.groups
+        stored = FIRST_VERSION if is_first_version else restored(read_values(file["outlook"]))
+        frame = replace(frame, end=stored["end"])
+        factor = np.zeros((0, 0)) if is_first_version else read_values(file["pairs"])["factor"]
+        outlook = partial(_stored_outlook, stored, frame)
+        return model_class(
+            file.method, dynamics, states, frame, residuals, outlook, remarks, stored["blends"], factor
+        )
 
 
 def _open(path: Path, mode: Any = "r") -> Any:
@@ -147,9 +166,36 @@ def _residuals(model: Model) -> dict[str, Any]:
         return {"reason": str(error)}
 
 
+def _outlook(model: Model) -> dict[str, Any]:
+    """The backtest needs the whole record too. A wide record's basis is the model's own, and is stored once."""
+    parts: dict[str, Any] = {"end": model.frame.end, "blends": model.blends}
+    try:
+        outlook = model.outlook
+    except KoopmanError as error:
+        return flattened(parts | {"reason": str(error)})
+    coordinates = outlook.coordinates
+    basis = coordinates.basis if isinstance(coordinates.basis, SensorBasis) else None
+    parts |= {"forecaster": outlook.forecaster, "amounts": outlook.amounts}
+    return flattened(parts | {"data": coordinates.data, "scaling": coordinates.scaling, "basis": basis})
+
+
+def _stored_outlook(stored: dict[str, Any], frame: Frame) -> Outlook:
+    if "reason" in stored:
+        unavailable(stored["reason"])
+    coordinates = Coordinates(stored["data"], stored["scaling"], stored["basis"] or frame.basis, frame.layout)
+    return Outlook(stored["forecaster"], coordinates, stored["amounts"])
+
+
+def _pairs(model: Model) -> dict[str, Any]:
+    has_pairs = isinstance(model.dynamics, OperatorDynamics) and (
+        model.step_factor is None or model.step_factor.size
+    )
+    return {"factor": step_factor(model) if has_pairs else np.zeros((0, 0))}
+
+
 def _stored(residuals: dict[str, Any]) -> np.ndarray:
     if "reason" in residuals:
-        raise KoopmanError(residuals["reason"])
+        unavailable(residuals["reason"])
     return residuals["values"]
 
 
@@ -207,7 +253,7 @@ def _read_basis(group: Any, path: Path) -> Basis:
     if np.prod(shape) > IN_MEMORY_ENTRIES:
         return SnapshotBasis(Snapshots(shape, dtype, read), **values)
     held = read(slice(None))
-    return SnapshotBasis(Snapshots(shape, dtype, lambda columns: held[:, columns], True), **values)
+    return SnapshotBasis(replace(Snapshots.of(held), dtype=dtype), **values)
 
 
 def _stamp(path: Path) -> tuple[int, int]:

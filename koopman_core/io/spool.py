@@ -4,9 +4,6 @@ Passes read all times of a few sensors, while files are usually compressed a sna
 place, the whole file would be decompressed again for every block of sensors.
 """
 
-import shutil
-import tempfile
-import weakref
 from itertools import product
 from math import prod
 from typing import IO, Any
@@ -17,6 +14,7 @@ import xarray as xr
 from koopman_core.io.lazy import Key, lazy_array
 from koopman_core.io.mapped import read_mapped, write_mapped
 from koopman_core.progress import track
+from koopman_core.series.scratch import scratch_file
 from koopman_core.series.snapshots import STORED_BLOCK
 
 COMPRESSIONS = ("zlib", "szip", "zstd", "bzip2", "blosc")
@@ -28,34 +26,36 @@ def is_compressed(variable: xr.Variable) -> bool:
 
 def spooled(variable: xr.Variable) -> xr.Variable:
     """`variable`, copied when it is first read; or itself, if the temporary folder has no room to spare."""
-    if 2 * variable.nbytes > shutil.disk_usage(tempfile.gettempdir()).free:
+    spool = _Spool(variable)
+    if spool.file is None:
         return variable
-    data = lazy_array(variable.shape, variable.dtype, _Spool(variable))
+    data = lazy_array(variable.shape, variable.dtype, spool)
     return xr.Variable(variable.dims, data, variable.attrs, variable.encoding)
 
 
 class _Spool:
     def __init__(self, source: xr.Variable) -> None:
         self.source = source
-        self.file: IO[bytes] | None = None
+        self.file, self.is_copied = scratch_file(self, source.nbytes), False
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _in_place, (self.source,)  # a dask worker cannot see this process's scratch file
 
     def __call__(self, key: Key) -> np.ndarray:
-        file = self.file = self.file or self._copy()
+        file = self.file
+        assert file is not None
+        if not self.is_copied:
+            self._copy(file)
         return read_mapped(lambda: self._map(file), key)
 
     def _map(self, file: IO[bytes]) -> np.ndarray:
         return np.memmap(file, self.source.dtype, "r+", shape=self.source.shape)
 
-    def _copy(self) -> IO[bytes]:
-        file = tempfile.TemporaryFile()  # noqa: SIM115 (it has no name, so even a kill leaves nothing)
-        weakref.finalize(self, file.close)
+    def _copy(self, file: IO[bytes]) -> None:
         file.truncate(self.source.nbytes)
         for box in track(_whole_chunks(self.source), "Unpacking"):
             write_mapped(lambda: self._map(file), box, self.source[box].values)
-        return file
+        self.is_copied = True
 
 
 def _in_place(source: xr.Variable) -> Any:

@@ -1,8 +1,8 @@
-"""The default method: the simplest model that forecasts the record's own end best."""
+"""The default method. It forecasts with the engine; its spectrum is that of the best single model."""
 
 from dataclasses import dataclass, replace
-from functools import reduce
-from typing import Any, ClassVar
+from functools import partial, reduce
+from typing import ClassVar
 
 import numpy as np
 
@@ -12,34 +12,52 @@ from koopman_core.methods.dmd import DMD
 from koopman_core.methods.dynamics import Dynamics
 from koopman_core.methods.fourier import Fourier
 from koopman_core.methods.hankel import HankelDMD
+from koopman_core.methods.interpolation import Mean
 from koopman_core.methods.kedmd import KernelEDMD
 from koopman_core.methods.model import Model
 from koopman_core.methods.optdmd import OptDMD
+from koopman_core.methods.preparation import Prepared
 from koopman_core.methods.states import States
+from koopman_core.methods.stepping import Stepping
+from koopman_core.numerics.kernels import as_real
 from koopman_core.progress import track
+from koopman_core.selection.backtest import CLEAR_WIN, NO_SKILL, ROUNDING_ERROR, Backtest
+from koopman_core.selection.folds import future_gaps
+from koopman_core.series.observations import Observations
 
-EXACT = 1e-7
-CLEAR_WIN = 0.8  # of the simpler model's error
-TRUSTED, NO_SKILL = 0.3, 0.95  # of the mean's error
-HORIZON, ORIGINS = 50, 8
-FEWEST_TO_HOLD_OUT, FEWEST_FOR_KERNEL, MOST_KERNEL_COORDINATES = 12, 200, 16
+TRUSTED = 0.3  # of the mean's error; a model this good may forecast beyond the record's range
+HORIZON = 50
+FEWEST_TO_HOLD_OUT = 12
+PAIRS_PER_KERNEL_COORDINATE = 12  # with fewer, a kernel only interpolates
 
 
 @dataclass(frozen=True)
 class Auto(Method):
-    """Optimised DMD, unless a few tones, DMD, Hankel DMD or kernel EDMD forecast clearly better."""
+    """Forecasts blend the estimators that did best in a backtest, as `reconstruct` does.
+
+    The spectrum is optimised DMD's, unless a few tones, DMD, Hankel DMD or kernel EDMD forecast clearly
+    better. With a `rank` or `delays`, that one model makes the forecasts too.
+    """
 
     name: ClassVar[str] = "auto"
 
     rank: int | None = None
     delays: int | None = None
+    seed: int = 0
+
+    @property
+    def blends(self) -> bool:
+        return self.rank is None and self.delays is None
 
     def learn(self, states: States) -> Dynamics:
         return self._choose(states)[1]
 
-    def _model(self, states: States, frame: Any, dynamics: Dynamics | None = None) -> Model:
-        method, dynamics, remarks = self._choose(states)
-        return replace(method._model(states, frame, dynamics), remarks=remarks)
+    def _model(self, prepared: Prepared) -> Model:
+        method, dynamics, remarks = self._choose(prepared.states)
+        model = method._wrapped(prepared, dynamics)
+        if self.blends:
+            model = replace(model, find_outlook=partial(prepared.outlook, self), blends=True)
+        return replace(model, remarks=(*model.remarks, *remarks))
 
     def _candidates(self, states: States) -> list[Method]:
         hankel = HankelDMD(delays=self.delays, rank=self.rank)
@@ -52,10 +70,10 @@ class Auto(Method):
         if methods and self.rank is None:
             # On measured records a few undamped tones often outlast a closer fit.
             methods += [Fourier(2 * tones) for tones in (1, 2, 4) if 16 * tones <= len(states)]
-        if len(states.window_starts(2)) >= 2:
+        if (pairs := len(states.window_starts(2))) >= 2:
             methods += [DMD(rank=self.rank), hankel]
-            if len(states) >= FEWEST_FOR_KERNEL and states.values.shape[1] <= MOST_KERNEL_COORDINATES:
-                methods.append(KernelEDMD(kernel="gaussian", rank=self.rank))
+            if states.values.shape[1] <= 16 and pairs >= PAIRS_PER_KERNEL_COORDINATE * 16:
+                methods.append(KernelEDMD(kernel="gaussian", rank=self.rank, seed=self.seed))
         return methods or [OptDMD(self.rank)]
 
     def _choose(self, states: States) -> tuple[Method, Dynamics, tuple[str, ...]]:
@@ -69,12 +87,8 @@ class Auto(Method):
                 and not _is_exact(dynamics, states)
             ):
                 best, dynamics = Fourier(self.rank), Fourier(self.rank).learn(states)
-            return best, dynamics, (f"Chose {best.name}.",)
-        split, errors = len(states) - max(len(states) // 5, 3), {}
-        for method in track(candidates, "Choosing a method"):
-            errors[method] = _forecast_error(method, states, split)
-            if errors[method] < EXACT:
-                break
+            return best, dynamics, (f"Chose {best.name} for the spectrum.",)
+        errors = _forecast_errors(candidates, states)
         while True:
             # Among models without skill the first stays, which on noise is the mean.
             best = reduce(lambda held, new: new if errors[new] < CLEAR_WIN * errors[held] else held, errors)
@@ -82,12 +96,30 @@ class Auto(Method):
             # The fit to the whole record is not the one that was validated, and may have found new growth.
             if error < TRUSTED or not errors or _stays_in_range(dynamics, states):
                 break
-        chosen = f"Chose {best.name}. Its forecasts of the held-out end had {error:.2g} of the mean's error."
-        return (
-            best,
-            dynamics,
-            (chosen, *(["It has no skill over the mean there."] if error >= NO_SKILL else [])),
+        chosen = (
+            f"Chose {best.name} for the spectrum. Its held-out forecasts had {error:.2g} of the mean's error."
         )
+        return best, dynamics, (chosen, *["It has no skill over the mean there."] * (error >= NO_SKILL))
+
+
+def _forecast_errors(candidates: list[Method], states: States) -> dict[Method, float]:
+    """Over the mean's error. The first that is exact ends the search."""
+    data = Observations(
+        as_real(states.values),
+        states.steps,
+        states.run,
+        on_grid=states.on_grid,
+        is_complex=np.iscomplexobj(states.values),
+        resolution=states.resolution,
+    )
+    backtest, errors = Backtest(future_gaps(data, HORIZON)), {}
+    backtest.enter(Mean())
+    for method in track(candidates, "Choosing a method"):
+        backtest.enter(Stepping(method))
+        errors[method] = backtest.errors.get(Stepping(method), np.inf) / max(backtest.errors[Mean()], 1e-300)
+        if errors[method] < ROUNDING_ERROR:
+            break
+    return errors
 
 
 def _is_exact(dynamics: Dynamics, states: States) -> bool:
@@ -105,29 +137,3 @@ def _stays_in_range(dynamics: Dynamics, states: States) -> bool:
     except KoopmanError:
         return True  # the record ends too raggedly for a forecast, which is no fault of the fit
     return bool(reach <= 1.5 * np.linalg.norm(states.values - mean, axis=1).max())
-
-
-def _forecast_error(method: Method, states: States, split: int) -> float:
-    """The error on the rows from `split` on, over the mean's, of a model that was fitted on those before."""
-    training = states.subset(slice(split))
-    mean, missed, spread = training.values.mean(axis=0), 0.0, 0.0
-    try:
-        dynamics = method.learn(training)
-        for origin in np.unique(np.linspace(split, max(len(states) - HORIZON, split), ORIGINS).astype(int)):
-            origin += states.run[origin] != states.run[origin - 1] and origin + 1 < len(states)
-            rows = np.arange(origin, min(origin + HORIZON, len(states)))
-            rows = rows[states.run[rows] == states.run[origin - 1]]
-            if len(rows):
-                with np.errstate(all="ignore"):
-                    missed += np.sum(
-                        np.abs(
-                            dynamics.continued(states.subset(slice(origin)), states.steps[rows])
-                            - states.values[rows]
-                        )
-                        ** 2
-                    )
-                spread += np.sum(np.abs(mean - states.values[rows]) ** 2)
-    except KoopmanError:
-        return np.inf
-    error = float(np.sqrt(missed / max(spread, states.resolution**2, 1e-300)))
-    return error if np.isfinite(error) else np.inf

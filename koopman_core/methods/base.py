@@ -1,6 +1,7 @@
 """The base of every method: a frozen record of settings whose `fit` returns a separate model."""
 
 from abc import ABC, abstractmethod
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from koopman_core.methods.dynamics import Dynamics
 from koopman_core.methods.heldout import heldout_residuals
 from koopman_core.methods.model import Model
-from koopman_core.methods.preparation import prepare, prepare_pairs
+from koopman_core.methods.preparation import Prepared, prepare, prepare_pairs
 from koopman_core.methods.states import States
 from koopman_core.series.build import as_series
 
@@ -18,6 +19,11 @@ class Method(ABC):
 
     name: ClassVar[str]  # as in --method
     model_class: ClassVar[type[Model]] = Model  # a subclass adds calls of its own, such as `replay`
+
+    @property
+    def blends(self) -> bool:
+        """Whether forecasts come from the engine's ensemble, and not from the dynamics alone."""
+        return False
 
     @abstractmethod
     def learn(self, states: States) -> Dynamics:
@@ -39,19 +45,27 @@ class Method(ABC):
         return heldout_residuals(self.learn, dynamics, states)
 
     def fit(self, snapshots: Any, times: Any = None, **reading: Any) -> Any:
-        """Fit an array with time first, a list of runs, xarray data or a Series.
+        """Fit an array with time first, a list of runs, xarray data or a Series. NaN marks what is missing.
 
         `reading` goes to `as_series`: dt, time, time_axis, run, var, weights and scale.
         """
         if self.needs_sensors():
             reading = {"scale": "none", "weights": "none"} | reading
         series = as_series(snapshots, times, **reading)
-        return self._model(*prepare(series, self.resolved_rank(), self.needs_sensors()))
+        return self._model(prepare(series, self))
 
     def fit_pairs(self, x: Any, y: Any, weights: Any = None, dt: float = 1.0) -> Any:
         """Fit snapshot pairs, `y[i]` one step after `x[i]`, with optional quadrature weights."""
-        return self._model(*prepare_pairs(x, y, weights, dt, self.resolved_rank(), self.needs_sensors()))
+        return self._model(prepare_pairs(x, y, weights, dt, self))
 
-    def _model(self, states: States, frame: Any, dynamics: Dynamics | None = None) -> Model:
-        dynamics = self.learn(states) if dynamics is None else dynamics
-        return self.model_class(self.name, dynamics, states, frame, lambda: self.residuals(dynamics, states))
+    def _model(self, prepared: Prepared) -> Model:
+        return self._wrapped(prepared, self.learn(prepared.states))
+
+    def _wrapped(self, prepared: Prepared, dynamics: Dynamics) -> Model:
+        residuals, outlook = (
+            partial(self.residuals, dynamics, prepared.states),
+            partial(prepared.outlook, self),
+        )
+        return self.model_class(
+            self.name, dynamics, prepared.states, prepared.frame, residuals, outlook, prepared.notes
+        )

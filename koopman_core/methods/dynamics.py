@@ -1,6 +1,7 @@
 """The contract between a method and the model that wraps it: dynamics in coordinates, counted in steps."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import fields
 from typing import Any, ClassVar, Self
 
@@ -27,6 +28,10 @@ class Dynamics(ABC):
     @abstractmethod
     def advance(self, history: np.ndarray, steps: int) -> np.ndarray:
         """The (steps, coordinate) states after `history`, which is (memory, coordinate), oldest first."""
+
+    def onward(self, histories: np.ndarray, steps: int) -> Iterator[np.ndarray]:
+        """For each step, the (history, coordinate) states that follow (history, memory, coordinate)."""
+        yield from np.stack([self.advance(history, steps) for history in histories], axis=1)
 
     def forecast(self, states: States, steps: int) -> np.ndarray:
         """The states after the record `states`, of which a saved model keeps only the two ends."""

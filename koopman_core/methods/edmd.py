@@ -11,11 +11,13 @@ from koopman_core.errors import KoopmanError
 from koopman_core.methods.base import Method
 from koopman_core.methods.dictionaries import DICTIONARIES, make_dictionary
 from koopman_core.methods.dictionary_dynamics import DictionaryDynamics
+from koopman_core.methods.free_runs import free_run_errors
 from koopman_core.methods.heldout import heldout_residuals
 from koopman_core.methods.linear import ROUNDING
 from koopman_core.methods.pairs import Pairs, check_counts, stacked_factor, window_delays
 from koopman_core.methods.states import States
 from koopman_core.numerics.kernels import check_kernel
+from koopman_core.selection.backtest import relative_error
 
 Observables = Callable[[np.ndarray], np.ndarray]
 TRIAL_RUNS, TRIAL_STEPS = 6, 40
@@ -154,8 +156,4 @@ def trial_error(dynamics: DictionaryDynamics, states: States) -> float:
     runs = states.windows(
         starts[np.linspace(0, len(starts) - 1, TRIAL_RUNS).astype(int)], dynamics.memory + steps
     )
-    try:
-        forecasts = [dynamics.advance(run[: dynamics.memory], steps) for run in runs]
-    except KoopmanError:
-        return np.inf
-    return float(np.linalg.norm(forecasts - runs[:, dynamics.memory :]) / (np.linalg.norm(runs) or 1))
+    return relative_error(free_run_errors(dynamics, runs), runs)

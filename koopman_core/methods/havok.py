@@ -20,9 +20,10 @@ from koopman_core.methods.forced_step import StepMoments, replay_error
 from koopman_core.methods.model import SMALLEST_MULTIPLIER, Model
 from koopman_core.methods.operator import orbit
 from koopman_core.methods.pairs import check_counts
-from koopman_core.methods.states import States, run_edges
+from koopman_core.methods.states import States
 from koopman_core.numerics.hankel import HankelSVD, hankel_svd, oriented
 from koopman_core.numerics.recurrence import forced_run
+from koopman_core.numerics.windows import run_edges
 
 USUAL_RANK = 15
 FEWEST_DELAYS = 40

@@ -7,6 +7,7 @@ import numpy as np
 from koopman_core.errors import KoopmanError
 from koopman_core.methods.dynamics import Dynamics
 from koopman_core.methods.states import States
+from koopman_core.selection.folds import held_out_blocks
 
 MOST_TEST_WINDOWS = 4000
 VERIFIED, CHANCE = 0.3, 1e-4  # noise may get a residual below the first no more often than the second
@@ -56,9 +57,10 @@ def hidden_rows(states: States, memory: int) -> np.ndarray:
     stretch = states.stretch_ids()
     if np.bincount(stretch).max() <= len(states) // 9:
         return stretch % 3 == 1
-    sixth = 6 * np.arange(len(states)) // len(states)
     # The early block lets a transient be checked before it has died away.
-    return np.isin(sixth, (1, 5) if len(states) >= 48 * memory else (4, 5))
+    return held_out_blocks(
+        np.arange(len(states)), len(states), 6, (1, 5) if len(states) >= 48 * memory else (4, 5)
+    )
 
 
 def _centred(values: np.ndarray) -> np.ndarray:

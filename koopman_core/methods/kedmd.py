@@ -9,7 +9,7 @@ from koopman_core.errors import KoopmanError
 from koopman_core.methods.base import Method
 from koopman_core.methods.heldout import heldout_residuals
 from koopman_core.methods.kernel_choice import best_forecaster
-from koopman_core.methods.kernel_dynamics import CenterDynamics, GramDynamics, KernelDynamics, with_state
+from koopman_core.methods.kernel_dynamics import CenterDynamics, GramDynamics, KernelDynamics
 from koopman_core.methods.pairs import Pairs, check_counts
 from koopman_core.methods.states import States
 from koopman_core.numerics.centers import farthest_points
@@ -19,6 +19,7 @@ from koopman_core.numerics.kernels import (
     kernel_matrix,
     median_bandwidth,
     squared_distances,
+    with_state,
 )
 
 GRAM_CUTOFF = 1e-12  # Gram eigenvalues below this share of the largest are dropped

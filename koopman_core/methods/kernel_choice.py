@@ -6,15 +6,17 @@ from dataclasses import replace
 import numpy as np
 
 from koopman_core.errors import KoopmanError
+from koopman_core.methods.free_runs import free_run_errors
 from koopman_core.methods.heldout import hidden_rows
 from koopman_core.methods.kernel_dynamics import KernelDynamics
 from koopman_core.methods.pairs import Pairs
+from koopman_core.selection.backtest import CLEAR_WIN
 
 HORIZONS = np.array([1, 2, 4, 8, 16, 32])
 ORIGINS, MOST_TRAINING_PAIRS = 64, 5000
 ACCURATE = 1e-3  # of the record's spread; such a model is not worth replacing
-EXACT = 1e-5  # of the spread too; below it models tie and the earlier wins, with fewer spurious eigenvalues
-CLEAR_WIN, RIVAL = 0.9, 5  # ratios of errors
+TIED = 1e-5  # of the spread too; below it models tie and the earlier wins, with fewer spurious eigenvalues
+RIVAL = 5  # times the least error
 LONG_RUN, REACH = 1000, 3  # steps for which a model must stay within so many radii of the record
 
 
@@ -28,7 +30,7 @@ def best_forecaster(fits: Sequence[Callable[[Pairs], KernelDynamics]], pairs: Pa
     if first < ACCURATE * spread:
         return fits[0](pairs)
     errors = np.array([CLEAR_WIN * first, *(_forecast_error(fit(training), runs) for fit in fits[1:])])
-    errors = np.maximum(errors, EXACT * spread)
+    errors = np.maximum(errors, TIED * spread)
     # A record that really grows leaves only poor models bounded, so only near rivals may step in.
     rivals = [index for index in errors.argsort(kind="stable") if errors[index] <= RIVAL * errors.min()]
     fitted = {}
@@ -59,15 +61,10 @@ def _split(pairs: Pairs) -> tuple[Pairs, np.ndarray]:
 
 def _forecast_error(dynamics: KernelDynamics, runs: np.ndarray) -> float:
     """The geometric mean over HORIZONS of the RMS error, so that chaos does not drown the first steps."""
-    path, memory = runs.copy(), dynamics.memory
-    steps = runs.shape[1] - memory
+    errors = free_run_errors(dynamics, runs)
     with np.errstate(all="ignore"):
-        for step in range(steps):
-            windows = path[:, step : step + memory].reshape(len(runs), -1)
-            path[:, step + memory] = dynamics.next_snapshots(windows)
-        errors = np.linalg.norm(path - runs, axis=(0, 2))[memory - 1 + HORIZONS[steps >= HORIZONS]]
-        error = np.exp(np.log(errors).mean()) / np.sqrt(len(runs))
-    return float(error) if np.isfinite(error) else np.inf
+        sizes = np.sqrt(np.mean(errors[HORIZONS[len(errors) >= HORIZONS] - 1] ** 2, axis=1))
+        return float(np.exp(np.log(sizes).mean()))
 
 
 def _stays_near(dynamics: KernelDynamics, pairs: Pairs) -> bool:

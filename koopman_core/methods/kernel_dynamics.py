@@ -1,5 +1,6 @@
 """Dynamics whose observables are a kernel's values at centres. Forecasts lift the state anew at each step."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import ClassVar
@@ -8,7 +9,7 @@ import numpy as np
 
 from koopman_core.methods.operator import LiftedDynamics
 from koopman_core.methods.states import States
-from koopman_core.numerics.kernels import kernel_matrix, radial_kernel
+from koopman_core.numerics.kernels import kernel_matrix, radial_kernel, with_state
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +24,14 @@ class KernelDynamics(LiftedDynamics):
         if len(windows) > 1 or self.kernel == "polynomial":
             return kernel_matrix(self.kernel, windows, self.centers, self.bandwidth)
         return self._kernel_row(windows)
+
+    def onward(self, histories: np.ndarray, steps: int) -> Iterator[np.ndarray]:
+        if not self.relift:
+            yield from super().onward(histories, steps)
+        for _ in range(steps * self.relift):
+            newest = self.next_snapshots(histories.reshape(len(histories), -1))
+            histories = np.concatenate([histories[:, 1:], newest[:, None]], axis=1)
+            yield newest
 
     def first_terms(self) -> np.ndarray:
         """Interpolating the record's start can take huge terms that cancel. A ridge then keeps them small."""
@@ -109,7 +118,3 @@ class CenterDynamics(KernelDynamics):
 
     def features(self, windows: np.ndarray) -> np.ndarray:
         return with_state(windows, super().features(windows))
-
-
-def with_state(windows: np.ndarray, kernel_values: np.ndarray) -> np.ndarray:
-    return np.concatenate([np.ones((len(windows), 1)), windows, kernel_values], axis=1)

@@ -1,10 +1,10 @@
 """A fitted model: dynamics in coordinates, seen in the user's sensors, times and labels."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
@@ -12,13 +12,39 @@ import xarray as xr
 
 from koopman_core.errors import KoopmanError
 from koopman_core.methods.dynamics import Dynamics
+from koopman_core.methods.outlook import MOST_STEPS, Outlook, check_steps
 from koopman_core.methods.preparation import Frame
+from koopman_core.methods.starts import read_start
 from koopman_core.methods.states import States
 from koopman_core.series.blocked import BlockedDataset
-from koopman_core.series.layout import Output
+from koopman_core.series.layout import Layout, Output, Variable
+from koopman_core.series.snapshots import Snapshots
 
-MOST_STEPS = 10_000_000
 SMALLEST_MULTIPLIER = 1e-300
+
+
+def _std_attrs(variable: Variable) -> dict[str, Any]:
+    units = {"units": variable.attrs["units"]} if "units" in variable.attrs else {}
+    return {"long_name": f"standard deviation of {variable.name}; 0 where it was observed", **units}
+
+
+STD = Output("_std", lambda dtype: np.finfo(dtype).dtype, _std_attrs)
+
+
+def labelled_forecast(layout: Layout, labels: np.ndarray, matrices: Sequence[Snapshots]) -> BlockedDataset:
+    """NAME from the first of `matrices` and, if there is a second, NAME_std."""
+    outputs, rows = [Output(""), STD][: len(matrices)], layout.time_rows(labels)
+    return layout.blocked(
+        rows,
+        (layout.time_dim,),
+        outputs,
+        lambda part: [each.read(part) for each in matrices],
+        matrices[0].blocks(),
+    )
+
+
+def unavailable(reason: str) -> NoReturn:
+    raise KoopmanError(reason)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -28,7 +54,15 @@ class Model:
     states: States
     frame: Frame
     find_residuals: Callable[[], np.ndarray]  # in the order of dynamics.spectrum()
+    find_outlook: Callable[[], Outlook]
     remarks: tuple[str, ...] = ()  # on how the method was chosen
+    blends: bool = False  # whether the outlook makes the forecasts, or only their band
+    step_factor: np.ndarray | None = None  # see `spectra.pseudospectra`; a saved model has no pairs to ask
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds what was fitted. The rest is computed again when it is asked for."""
+        kept = {field.name for field in fields(self)} | {"residuals", "outlook"}
+        return {name: value for name, value in vars(self).items() if name in kept}
 
     def __repr__(self) -> str:
         return (
@@ -130,24 +164,59 @@ class Model:
         states = self.dynamics.trajectory(self.states, steps)
         return self.frame.layout.unwrap(self._blocked(states, clock.labels(numbers)).load())
 
-    def forecast(self, steps: int, start: Any = None) -> Any:
-        """The `steps` states after the record, or after `start`: a state, or several for delay models."""
-        return self.frame.layout.unwrap(self.blocked_forecast(steps, start).load())
+    @cached_property
+    def outlook(self) -> Outlook:
+        """The backtest of forecasts is run when one first needs it."""
+        return self.find_outlook()
 
-    def blocked_forecast(self, steps: int, start: Any = None) -> BlockedDataset:
-        if not isinstance(steps, int | np.integer) or not 1 <= steps <= MOST_STEPS:
-            raise KoopmanError(
-                f"the number of steps must be a whole number from 1 to {MOST_STEPS:,}, not {steps}"
-            )
+    def forecast(self, steps: int, start: Any = None, return_std: bool = False) -> Any:
+        """The `steps` states after the record, or after `start`: a state, or any stretch of record.
+
+        Sensors and times of `start` are matched by their labels. With `return_std`, the result is a pair:
+        the forecast and its standard deviation.
+        """
+        layout, result = self.frame.layout, self.blocked_forecast(steps, start, return_std)
+        loaded, each = result.load(), len(result.pending) // len(layout.variables)
+        names = [variable.name for variable in layout.variables]
+        parts = [
+            layout.unwrap(loaded[list(own)].rename(dict(zip(own, names, strict=True))))
+            for own in (result.pending[first::each] for first in range(each))
+        ]
+        return tuple(parts) if return_std else parts[0]
+
+    def blocked_forecast(self, steps: int, start: Any = None, with_std: bool = False) -> BlockedDataset:
+        check_steps(steps)
+        frame, given = self.frame, None
         if start is None:
-            states, origin = self.dynamics.forecast(self.states, steps), self.states.steps[-1]
+            origin = self.states.steps[-1] if frame.end is None else frame.end
         else:
-            states, origin = self.dynamics.advance(self._history(start), steps), self._step_of(start)
-        if not np.isfinite(states).all():
+            sensors, own_steps = read_start(start, frame.layout, frame.clock)
+            origin = own_steps[-1]
+            given = self.outlook.given(sensors, own_steps) if self.blends or with_std else None
+        ahead = origin + np.arange(1.0, steps + 1)
+        # From a start too short for the ensemble, the model of the spectrum can still go on.
+        if self.blends and (given is None or len(given) >= self.outlook.forecaster.memory):
+            matrices = list(self.outlook.forecast(ahead, given))[: 1 + with_std]
+        elif self.blends and with_std:
             raise KoopmanError(
-                f"the {self.method} forecast diverges; ask for fewer steps, or use the method auto"
+                f"error bars need a start of at least {self.outlook.forecaster.memory} snapshots"
             )
-        return self._blocked(states, self.frame.clock.step_labels(origin + np.arange(1, steps + 1)))
+        else:
+            if start is None:
+                states = self._after_the_record(ahead)
+            else:
+                states = self.dynamics.advance(self._history(sensors, own_steps), steps)
+            if not np.isfinite(states).all():
+                raise KoopmanError(
+                    f"the {self.method} forecast diverges; ask for fewer steps, or use the method auto"
+                )
+            matrices = [frame.basis.lift(states if np.iscomplexobj(self.states.values) else states.real)]
+            matrices += self.outlook.forecast(ahead, given)[1:] if with_std else []
+        return labelled_forecast(frame.layout, frame.clock.step_labels(ahead), matrices)
+
+    def _after_the_record(self, ahead: np.ndarray) -> np.ndarray:
+        empty = round(ahead[0] - 1 - self.states.steps[-1])
+        return self.dynamics.forecast(self.states, empty + len(ahead))[empty:]
 
     def blocked_modes(self) -> BlockedDataset:
         described = {"frequency": self.rates.imag / (2 * np.pi), "growth_rate": self.rates.real}
@@ -185,32 +254,13 @@ class Model:
             rows, (dim,), [output], lambda part: [lifted.read(part)], lifted.blocks()
         )
 
-    def _history(self, start: Any) -> np.ndarray:
-        layout, memory = self.frame.layout, self.dynamics.memory
-        parts = []
-        for variable in layout.variables:
-            part = start[variable.name] if isinstance(start, xr.Dataset) else start
-            part = np.asarray(
-                part.transpose(..., *variable.space_dims) if isinstance(part, xr.DataArray) else part
-            )
-            size = variable.columns.stop - variable.columns.start
-            if (
-                not part.size
-                or part.size % size
-                or (part.ndim > 1 and part.size > size and part[0].size != size)
-            ):
-                raise KoopmanError(f"a start state has shape {variable.space_shape}, not {part.shape}")
-            parts.append(part.reshape(-1, size)[-memory:])
-        if len(parts[0]) < memory:
+    def _history(self, sensors: np.ndarray, steps: np.ndarray) -> np.ndarray:
+        memory = self.dynamics.memory
+        if len(sensors) < memory or np.abs(np.diff(steps[-memory:]) - 1).max(initial=0) > 0.02:
             raise KoopmanError(
-                f"this model uses delays: give the latest {memory} states as start, oldest first"
+                f"this model uses delays: give the latest {memory} states as start, one step apart"
             )
-        history = self.frame.basis.project(np.concatenate(parts, axis=1))
+        history = self.frame.basis.project(sensors[-memory:])
         if not np.isfinite(history).all():
             raise KoopmanError("the start state has missing or infinite values")
         return history.astype(np.result_type(history, self.states.values))
-
-    def _step_of(self, start: Any) -> float:
-        """Where a labelled start state lies in time; an unlabelled one counts from the record's start."""
-        clock, labels = self.frame.clock, getattr(start, "coords", {}).get(self.frame.layout.time_name)
-        return 0.0 if labels is None else (clock.numbers(labels.values)[-1] - clock.start) / clock.dt

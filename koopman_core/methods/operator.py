@@ -103,19 +103,20 @@ class OperatorDynamics(Dynamics):
         back = -offsets.min()
         return bool(back < 1e-6 or np.abs(self.eigenpairs[0]).min() >= 1e-3 ** (1 / back))
 
-    def pair_factor(self, states: States) -> tuple[np.ndarray, np.ndarray]:
-        """Short matrices with the inner products of the weighted observables before and after each step."""
-        rank = len(self.operator)
-        factor = stacked_factor(
-            block.weighted(np.hstack([self.observables(block.before), self.observables(block.after)]))
-            for block in Pairs.of(states, self.memory).blocks(max(8 * rank, 4096))
+    def pair_factor(self, pairs: Pairs) -> np.ndarray:
+        """A short matrix with the inner products of [observables before, observables after, state before]."""
+        return stacked_factor(
+            block.weighted(
+                np.hstack([self.observables(block.before), self.observables(block.after), block.oldest])
+            )
+            for block in pairs.blocks(max(8 * len(self.operator), 4096))
         )
-        return factor[:, :rank], factor[:, rank:]
 
     def training_residuals(self, states: States) -> np.ndarray:
         """‖φ(y) − λφ(x)‖ / ‖φ(x)‖ on the pairs of `states`. On the fitted pairs it can flatter."""
         values, vectors = self.eigenpairs
-        before, after = (side @ vectors for side in self.pair_factor(states))
+        sides = np.hsplit(self.pair_factor(Pairs.of(states, self.memory)), [len(values), 2 * len(values)])
+        before, after = (side @ vectors for side in sides[:2])
         return np.linalg.norm(after - values * before, axis=0) / np.linalg.norm(before, axis=0)
 
 

@@ -8,10 +8,12 @@ import numpy as np
 from koopman_core.errors import KoopmanError
 from koopman_core.methods.base import Method
 from koopman_core.methods.dynamics import Dynamics
-from koopman_core.methods.states import States, run_edges
+from koopman_core.methods.states import States
 from koopman_core.numerics.exponent_search import Search
 from koopman_core.numerics.exponentials import Exponents, Run, fit_amplitudes, refine, waves
 from koopman_core.numerics.gram import adjoint, principal_axes
+from koopman_core.numerics.windows import run_edges
+from koopman_core.selection.folds import held_out_blocks
 
 MOST_RUNS = 24
 SEARCHED_ROWS = 3000
@@ -162,7 +164,7 @@ class OptDMD(Method):
         exponents = dynamics.exponents
         position = np.arange(len(states)) - np.searchsorted(states.run, states.run)
         length = np.bincount(states.run)[states.run]
-        hidden = (12 * position // length) % 3 == 2
+        hidden = held_out_blocks(position, length, 12, (2, 5, 8, 11))
         if hidden.sum() < 2:
             return np.full(len(exponents), np.nan)
         try:

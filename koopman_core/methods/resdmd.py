@@ -1,19 +1,20 @@
 """Residual DMD (Colbrook and Townsend 2024): EDMD whose eigenvalues are judged by their residuals."""
 
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 
 from koopman_core.errors import KoopmanError
 from koopman_core.methods.base import Method
-from koopman_core.methods.dynamics import Dynamics
 from koopman_core.methods.edmd import EDMD, Observables
 from koopman_core.methods.kedmd import KernelEDMD
 from koopman_core.methods.kernel_dynamics import GramDynamics
-from koopman_core.methods.model import Model
+from koopman_core.methods.model import Model, unavailable
 from koopman_core.methods.operator import LiftedDynamics
 from koopman_core.methods.pairs import Pairs
+from koopman_core.methods.preparation import Prepared
 from koopman_core.methods.states import States
 
 
@@ -62,8 +63,8 @@ class ResDMD(Method):
     def residuals(self, dynamics: Any, states: States) -> np.ndarray:
         return self._unfiltered().residuals(dynamics, states)
 
-    def _model(self, states: States, frame: Any, dynamics: Dynamics | None = None) -> Model:
-        model = super()._model(states, frame, dynamics)
+    def _model(self, prepared: Prepared) -> Model:
+        model = super()._model(prepared)
         return model if self.tolerance is None else verified(model, self.tolerance)
 
 
@@ -100,7 +101,11 @@ def verified(model: Model, tolerance: float = 0.1) -> Model:
         remarks=f"{dynamics.remarks}\n{kept}",
     )
     residuals = model.residuals[passed]  # a diagonal matrix's eigenvalues come in the order of its diagonal
-    return replace(model, dynamics=filtered, find_residuals=lambda: residuals)
+    no_band = partial(
+        unavailable,
+        "a model cut down to its verified eigenvalues has no backtest; fit it without a tolerance",
+    )
+    return replace(model, dynamics=filtered, find_residuals=residuals.copy, find_outlook=no_band)
 
 
 def _check_tolerance(tolerance: float) -> None:

@@ -5,11 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from koopman_core.errors import KoopmanError
-
-
-def run_edges(run: np.ndarray) -> np.ndarray:
-    """The first row of each group of equal numbers in `run`, and then the number of rows."""
-    return np.concatenate([[0], np.flatnonzero(np.diff(run)) + 1, [len(run)]])
+from koopman_core.numerics.windows import run_edges, window_ends, windows
 
 
 @dataclass(frozen=True)
@@ -47,8 +43,7 @@ class States:
 
     def window_starts(self, length: int) -> np.ndarray:
         """Rows that begin `length` consecutive snapshots. No window spans a gap or two runs."""
-        ids = self.stretch_ids()
-        return np.flatnonzero(ids[length - 1 :] == ids[: max(len(ids) - length + 1, 0)])
+        return window_ends(self.stretch_ids(), np.arange(length)) - (length - 1)
 
     def pair_starts(self) -> np.ndarray:
         """Rows i such that (i, i + 1) is a pair; an error if there are too few to fit anything."""
@@ -62,10 +57,24 @@ class States:
 
     def windows(self, starts: np.ndarray, length: int) -> np.ndarray:
         """(window, length, coordinate), oldest first."""
-        return self.values[starts[:, None] + np.arange(length)]
+        return windows(self.values, starts, -np.arange(length)).reshape(
+            len(starts), length, self.values.shape[1]
+        )
 
     def subset(self, rows: np.ndarray | slice) -> "States":
         weights = None if self.weights is None else self.weights[rows]
         return replace(
             self, values=self.values[rows], steps=self.steps[rows], run=self.run[rows], weights=weights
         )
+
+    def reliable(self, variance: np.ndarray | None) -> "States":
+        """Without the rows that filling left so uncertain that they would blur a step of the dynamics.
+
+        `variance` is each row's mean. The better half of the rows always stays, and so do the ends.
+        """
+        if variance is None or len(self) < 8:
+            return self
+        change = np.mean(np.abs(np.diff(self.values, axis=0)) ** 2)
+        kept = variance <= max(0.25 * change, np.median(variance))
+        kept[[0, -1]] = True
+        return self.subset(kept)

@@ -1,5 +1,7 @@
 """Coordinates of snapshots from their Gram matrix."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 # Singular values from a Gram matrix, over the largest: rounding below the first, blurred below the second.
@@ -26,3 +28,10 @@ def principal_axes(values: np.ndarray) -> np.ndarray:
     if len(values) < values.shape[1]:
         return adjoint(np.linalg.svd(values, full_matrices=False)[2])
     return factor_gram(adjoint(values) @ values)[0]
+
+
+def leading_span(times_gram: Callable[[np.ndarray], np.ndarray], start: np.ndarray) -> np.ndarray:
+    """Orthonormal columns near the leading eigenvectors of a Gram matrix, by subspace iteration from `start`."""
+    for _ in range(2):
+        start = np.linalg.qr(times_gram(start))[0]
+    return start

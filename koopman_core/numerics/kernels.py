@@ -68,6 +68,11 @@ def kernel_matrix(kernel: str, x: np.ndarray, y: np.ndarray, bandwidth: float) -
     return radial_kernel(kernel, squared_distances(x, y), bandwidth)
 
 
+def with_state(points: np.ndarray, kernel_values: np.ndarray) -> np.ndarray:
+    """[1, x, k(x, centres)]: the features of every kernel map. The affine part keeps small steps accurate."""
+    return np.concatenate([np.ones((len(points), 1)), points, kernel_values], axis=1)
+
+
 def median_bandwidth(kernel: str, points: np.ndarray, seed: int = 0) -> float:
     """The median of d^γ between distinct points, with γ as in KERNELS; of |x|² for the polynomial kernel."""
     if len(points) > MEDIAN_SAMPLE:

@@ -70,18 +70,22 @@ def forecast_figure(
     past: np.ndarray,
     times: np.ndarray,
     values: np.ndarray,
+    std: np.ndarray,
     time_label: str,
     labels: list[str],
 ) -> Figure:
-    """The end of the record and the forecast, a panel for each column."""
+    """The end of the record, and the forecast with its 95% band, a panel for each column."""
     figure, axes = _panels(len(labels), times, time_label)
     for sensor, panel in enumerate(axes):
         panel.plot(past_times, past[:, sensor], ".", color=BLACK, ms=3, label="record")
         panel.plot(
             times, values[:, sensor], ".-" if len(times) < 300 else "-", color=BLUE, ms=3, label="forecast"
         )
+        if std.any():
+            low, high = (values[:, sensor] + sign * BAND * std[:, sensor] for sign in (-1, 1))
+            panel.fill_between(times, low, high, color=BLUE, alpha=0.2, lw=0, label="95% band")
         panel.set_title(plain_text(labels[sensor]), loc="left", fontsize="medium")
-    figure.legend(*axes[-1].get_legend_handles_labels(), loc="outside upper right", ncols=2, frameon=False)
+    figure.legend(*axes[-1].get_legend_handles_labels(), loc="outside upper right", ncols=3, frameon=False)
     return figure
 
 

@@ -8,9 +8,9 @@ import pandas as pd
 import xarray as xr
 
 from koopman_core.errors import KoopmanError
-from koopman_core.methods.states import run_edges
-from koopman_core.reconstruction.estimators.base import Moments
+from koopman_core.numerics.windows import run_edges
 from koopman_core.series.clock import SECONDS_IN
+from koopman_core.series.observations import Moments
 from koopman_core.series.series import Series
 
 MOST_TIMES, MOST_ENTRIES = 20_000_000, 2 * 10**11

@@ -46,6 +46,9 @@ class SensorBasis:
         lifted = self.lift(coordinates)
         return lambda _, columns: lifted.read(columns)
 
+    def spreader(self, std: np.ndarray) -> Combiner:
+        return self.combiner(std)
+
     def project(self, snapshots: np.ndarray) -> np.ndarray:
         return (snapshots if self.factors is None else snapshots * self.factors)[:, self.live]
 
@@ -77,6 +80,21 @@ class SnapshotBasis:
             return block
 
         return combine
+
+    def spreader(self, std: np.ndarray) -> Combiner:
+        """Like `combiner`, for the standard deviations of coordinates whose errors are independent."""
+        # The weakest errors, together a hundredth of the variance, are not worth forming their directions.
+        sizes = np.mean((std / np.maximum(std.max(axis=1, keepdims=True), 1e-300)) ** 2, axis=0)
+        order = np.argsort(sizes)
+        kept = order[np.cumsum(sizes[order]) >= 0.01 * sizes.sum()]
+        directions, unit = self.combiner(np.eye(std.shape[1])[kept]), max(std.max(), 1e-300)
+        variances = ((std[:, kept] / unit) ** 2).astype(np.float32)
+
+        def spread(block: np.ndarray, columns: slice) -> np.ndarray:
+            squares = np.abs(directions(block, columns)).astype(np.float32) ** 2
+            return unit * np.sqrt(variances @ squares, dtype=block.real.dtype)
+
+        return spread
 
     def lift(self, coordinates: np.ndarray) -> Snapshots:
         """The (row, sensor) matrix that `coordinates` stand for."""

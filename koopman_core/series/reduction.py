@@ -6,7 +6,7 @@ from functools import partial, reduce
 
 import numpy as np
 
-from koopman_core.numerics.gram import GRAM_BLUR, GRAM_NOISE, adjoint, factor_gram
+from koopman_core.numerics.gram import GRAM_BLUR, GRAM_NOISE, adjoint, factor_gram, leading_span
 from koopman_core.series.basis import Basis, SensorBasis, SnapshotBasis, from_first, weighted
 from koopman_core.series.snapshots import IN_MEMORY_ENTRIES, Snapshots
 
@@ -24,6 +24,13 @@ class Reduction:
     resolution: float  # singular values of the coordinates below this are rounding
 
 
+def is_narrow(snapshots: Snapshots) -> bool:
+    """Whether principal coordinates would be hardly fewer than the sensors."""
+    times, sensors = snapshots.shape
+    is_small = sensors <= min(times, WIDEST_UNREDUCED) and times * sensors <= IN_MEMORY_ENTRIES
+    return is_small or sensors <= ALWAYS_NARROW
+
+
 def reduce_snapshots(
     snapshots: Snapshots,
     live: np.ndarray,
@@ -38,12 +45,12 @@ def reduce_snapshots(
     """
     times, sensors = snapshots.shape
     precision = 2 * float(np.finfo(snapshots.dtype).eps)
-    small = sensors <= min(times, WIDEST_UNREDUCED) and times * sensors <= IN_MEMORY_ENTRIES
-    if keep_sensors or small or sensors <= ALWAYS_NARROW:
+    if keep_sensors or is_narrow(snapshots):
         basis = SensorBasis(live, factors)
         values = basis.project(snapshots.load())
         values = np.ascontiguousarray(values, np.result_type(values, np.float64))
         return Reduction(values, basis, max(precision, 2e-15) * float(np.linalg.norm(values)))
+    snapshots = snapshots.guarded()
 
     def summed(work: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         def on_block(block: np.ndarray, columns: slice) -> np.ndarray:
@@ -103,12 +110,13 @@ def _gram_times(span: np.ndarray, block: np.ndarray) -> np.ndarray:
 def _by_sketch(summed: Pass, times: int) -> tuple[np.ndarray, np.ndarray, float]:
     """Subspace iteration on the Gram matrix, which is never formed."""
     rank = int(np.clip(IN_MEMORY_ENTRIES // 4 // times, 16, SKETCH_RANK))
-    span = np.random.default_rng(0).standard_normal((times, rank))
-    for _ in range(2):
-        span[0] = 0  # the offset would swamp the fluctuation, so it gets a direction of its own below
-        span = summed(partial(_gram_times, span))
-        span[0] = 0
-        span = np.linalg.qr(span)[0]
+
+    def times_gram(span: np.ndarray) -> np.ndarray:
+        # The offset would swamp the fluctuation, so it gets a direction of its own below.
+        return summed(partial(_gram_times, span * later)) * later
+
+    later = (np.arange(times) > 0)[:, None]
+    span = leading_span(times_gram, np.random.default_rng(0).standard_normal((times, rank)))
     span = np.linalg.qr(np.column_stack([np.eye(times, 1), span]))[0]
     coordinates, weights = _orthonormalised(summed, span, adjoint(span))
     return coordinates, weights, GRAM_NOISE * float(np.linalg.norm(coordinates))

@@ -4,10 +4,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 
+from koopman_core.errors import KoopmanError
 from koopman_core.progress import track
 
 Result = TypeVar("Result")
@@ -16,6 +18,7 @@ Result = TypeVar("Result")
 CACHED_BLOCK = 2**18
 STORED_BLOCK = 2**23
 IN_MEMORY_ENTRIES = 2**25
+COPIED_ENTRIES = 2**22
 
 _cluster: ContextVar[Any] = ContextVar("dask_client", default=None)
 
@@ -50,6 +53,36 @@ def _call(work: Callable[[slice], Result], columns: slice) -> Result:
     return work(columns)
 
 
+def _columns(matrix: np.ndarray, columns: slice) -> np.ndarray:
+    return matrix[:, columns]
+
+
+class _Guard:
+    """Reads an array that is someone else's, and notices if a sensor differs from when it was first read."""
+
+    def __init__(self, snapshots: "Snapshots") -> None:
+        self.read, (times, sensors) = snapshots.read, snapshots.shape
+        self.probe = np.random.default_rng(0).uniform(1, 2, times).astype(snapshots.dtype) / times
+        self.sums, self.known = np.zeros(sensors, snapshots.dtype), np.zeros(sensors, bool)
+
+    def __call__(self, columns: slice) -> np.ndarray:
+        block = self.read(columns)
+        sums, known = self.probe @ block, self.known[columns]
+        before = np.where(known, self.sums[columns], sums)
+        # Sums round differently in blocks of another width.
+        if len(changed := np.flatnonzero((sums != before) & ~(np.isnan(sums) & np.isnan(before)))):
+            rounding = (
+                4 * np.sqrt(len(block)) * np.finfo(block.dtype).eps * np.abs(block[:, changed]).max(axis=0)
+            )
+            if not (np.abs(sums - before)[changed] <= rounding).all():
+                raise KoopmanError(
+                    "the array that this model was fitted on has changed since, and is too large for the "
+                    "model to have copied; fit it again, on a copy if you mean to change the array"
+                )
+        self.sums[columns], self.known[columns] = before, True
+        return block
+
+
 @dataclass(frozen=True)
 class Snapshots:
     """`read(columns)` gives all times of any range of sensors, NaN where missing. Never write to it."""
@@ -63,7 +96,7 @@ class Snapshots:
 
     @classmethod
     def of(cls, matrix: np.ndarray) -> "Snapshots":
-        return cls((len(matrix), matrix.shape[1]), matrix.dtype, lambda columns: matrix[:, columns], True)
+        return cls((len(matrix), matrix.shape[1]), matrix.dtype, partial(_columns, matrix), True)
 
     def blocks(self, rows: int | None = None) -> list[slice]:
         """Ranges of sensors, sized for work that holds `rows` values of each (by default one per time)."""
@@ -93,6 +126,14 @@ class Snapshots:
         for columns, block in self.map(lambda block, columns: (columns, block), "Reading"):
             matrix[:, columns] = block
         return matrix
+
+    def guarded(self) -> "Snapshots":
+        """Safe from later changes to the caller's array: a copy or, where that would cost much, a check."""
+        if not self.in_memory:
+            return self
+        if self.shape[0] * self.shape[1] <= COPIED_ENTRIES:
+            return Snapshots.of(self.load().copy())
+        return replace(self, read=_Guard(self))
 
     def rows(self, index: np.ndarray | slice) -> "Snapshots":
         """The same sensors at some of the times."""

@@ -20,16 +20,20 @@ def spectral_measure(
     the state's coordinates are summed. Only the part in the dictionary's span is measured.
     """
     dynamics = koopman_matrix_of(model)
-    pairs = Pairs.of(model.states, dynamics.memory)
-    values = pairs.oldest if observable is None else _on_pairs(np.asarray(observable), pairs)
-    step, whiten = orthonormal_step(dynamics, model)
-    values, products, done = pairs.weighted(values), 0, 0
-    for block in pairs.blocks(4096):
-        lifted = block.weighted(dynamics.observables(block.before))
-        products = products + lifted.conj().T @ values[done : done + len(block)]
-        done += len(block)
-    mass = np.linalg.norm(pairs.weighted(np.ones((len(pairs), 1))))
-    return smoothed_measure(step[: len(whiten)], whiten.conj().T @ products / mass, angles, smoothing, order)
+    step, whiten, coefficients = orthonormal_step(model)
+    if observable is not None:
+        if model.step_factor is not None:
+            raise KoopmanError(
+                "a saved model does not hold its record; fit it again to measure an observable"
+            )
+        pairs = Pairs.of(model.states, dynamics.memory)
+        values, products, done = pairs.weighted(_on_pairs(np.asarray(observable), pairs)), 0, 0
+        for block in pairs.blocks(4096):
+            lifted = block.weighted(dynamics.observables(block.before))
+            products = products + lifted.conj().T @ values[done : done + len(block)]
+            done += len(block)
+        coefficients = whiten.conj().T @ products / np.sum(pairs.weighted(np.ones((len(pairs), 1))) ** 2)
+    return smoothed_measure(step[: len(whiten)], coefficients, angles, smoothing, order)
 
 
 def smoothed_measure(

@@ -8,6 +8,7 @@ from koopman_core.errors import KoopmanError
 from koopman_core.methods.kernel_dynamics import GramDynamics
 from koopman_core.methods.model import Model
 from koopman_core.methods.operator import OperatorDynamics
+from koopman_core.methods.pairs import Pairs
 from koopman_core.progress import track
 
 
@@ -33,7 +34,7 @@ def pseudospectrum(model: Model, points: Any) -> np.ndarray:
         values, vectors = np.linalg.eigh(dynamics.successor_gram - matrix @ matrix.conj().T)
         step = np.vstack([matrix.T, (vectors * np.sqrt(np.maximum(values, 0))).T])
     else:
-        step = orthonormal_step(dynamics, model)[0]
+        step = orthonormal_step(model)[0]
     shift = np.eye(*step.shape)
     least = [
         np.linalg.svd(step - z * shift, compute_uv=False)[-1] for z in track(points.ravel(), "Pseudospectrum")
@@ -41,12 +42,26 @@ def pseudospectrum(model: Model, points: Any) -> np.ndarray:
     return np.reshape(least, points.shape)
 
 
-def orthonormal_step(dynamics: OperatorDynamics, model: Model) -> tuple[np.ndarray, np.ndarray]:
-    """C = [R₁₂; R₂₂] R₁₁⁻¹ from [X Y] = QR, and R₁₁⁻¹, which makes the observables orthonormal on the pairs.
+def step_factor(model: Model) -> np.ndarray:
+    """R from [X Y S] = QR: the observables before and after each step, and the state before it.
+
+    The pairs' weights sum to 1. This is all that a model file needs to keep of them.
+    """
+    if model.step_factor is not None:
+        if not model.step_factor.size:
+            raise KoopmanError("a model file of version 1 keeps nothing of its record's pairs; fit it again")
+        return model.step_factor
+    dynamics = koopman_matrix_of(model)
+    pairs = Pairs.of(model.states, dynamics.memory)
+    factor = dynamics.pair_factor(pairs) / np.linalg.norm(pairs.weighted(np.ones((len(pairs), 1))))
+    return np.asarray(np.linalg.qr(factor, mode="r"))
+
+
+def orthonormal_step(model: Model) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """C = [R₁₂; R₂₂] R₁₁⁻¹; R₁₁⁻¹, which makes the observables orthonormal on the pairs; and the state in those.
 
     The top of C is the Koopman matrix; the rest is what one step carries out of the dictionary's span.
     """
-    rank = len(dynamics.operator)
-    triangle = np.asarray(np.linalg.qr(np.hstack(dynamics.pair_factor(model.states)), mode="r"))
+    rank, triangle = len(koopman_matrix_of(model).operator), step_factor(model)
     inverse = np.linalg.inv(triangle[:rank, :rank])
-    return triangle[:, rank:] @ inverse, inverse
+    return triangle[: 2 * rank, rank : 2 * rank] @ inverse, inverse, triangle[:rank, 2 * rank :]

@@ -11,6 +11,7 @@ ROOT = Path(__file__).resolve().parents[1]
 # What a module loads by name or reads from disk, which its import statements do not show.
 HIDDEN_SOURCES = {
     "__init__.py": ["methods/**/*.py", "reconstruction/**/*.py"],
+    "io/model_parts.py": ["methods/**/*.py", "selection/*.py"],
     "io/formats.py": ["io/**/*.py"],
     "io/models.py": ["methods/**/*.py"],
     "methods/learned/method.py": ["methods/learned/*.py"],

@@ -16,6 +16,7 @@ from koopman_core.methods.learned.method import LearnedMethod
 from koopman_core.methods.states import States
 from koopman_core.numerics.hankel import Hankel, HankelSVD, hankel_svd
 from koopman_core.progress import track
+from koopman_core.selection.folds import held_out_blocks
 
 MOST_RANK, FEWEST_PAIRS = 64, 20
 TRIALS, HORIZON, LONGEST_TRIAL = 32, 25, 8000  # the horizon is in correlation times, its limit in steps
@@ -73,7 +74,9 @@ class DeepHAVOK(LearnedMethod):
     def learn(self, states: States) -> DeepHavokDynamics:
         channels = leading_channels(states)
         signal = channels.encode(states.values)
-        early = replace(states, values=signal).subset(slice(0, 4 * len(states) // 5))
+        early = replace(states, values=signal).subset(
+            ~held_out_blocks(np.arange(len(states)), len(states), 5, (4,))
+        )
         correlation = correlation_time(early)
         counts = self._delay_counts(early, correlation)
         trials = _trials(signal, states, len(early), counts[-1], correlation)

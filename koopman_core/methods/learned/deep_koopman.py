@@ -15,6 +15,7 @@ from koopman_core.methods.learned.oscillator_choice import searched, with_anothe
 from koopman_core.methods.learned.oscillators import Oscillators, Record, lattice, on_circle
 from koopman_core.methods.states import States
 from koopman_core.progress import track
+from koopman_core.selection.folds import held_out_blocks
 
 MOST_OSCILLATORS, MOST_RUNS = 4, 200
 MOST_ROWS, FEWEST_ROWS = 2500, 20
@@ -202,5 +203,5 @@ def _split_record(signal: np.ndarray, states: States) -> tuple[Record, np.ndarra
             "the method lkis takes many short runs"
         )
     middles = states.steps[firsts + 2 * lengths // 5]  # of the rows that are fitted
-    is_late = np.arange(len(run)) - firsts[run] >= 0.8 * lengths[run]
+    is_late = held_out_blocks(np.arange(len(run)) - firsts[run], lengths[run], 5, (4,))
     return Record(signal, states.steps - middles[run], run), middles, is_late

@@ -1,11 +1,14 @@
 """HAVOK's linear system in a closed loop with a network that predicts its forcing: the fit and its test."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
+from koopman_core.methods.free_runs import run_errors
 from koopman_core.methods.learned.network import at_most, features, least_squares, random_layer
 from koopman_core.numerics.hankel import Hankel, HankelSVD, oriented
+from koopman_core.numerics.windows import windows
 
 UNITS, MOST_PAIRS = 160, 3000
 RIDGE = 1e-13
@@ -30,6 +33,12 @@ class ClosedLoop:
         forcing = features(coordinates, self.layer) @ self.readout
         linear = np.concatenate([coordinates, forcing], axis=1) @ self.driven_step
         return np.concatenate([linear, forcing], axis=1).clip(-self.limits, self.limits)
+
+    def onward(self, coordinates: np.ndarray) -> Iterator[np.ndarray]:
+        """The snapshots that follow each row, one step after another."""
+        while True:
+            coordinates = self.step(coordinates)
+            yield coordinates @ self.newest
 
 
 @dataclass(frozen=True)
@@ -60,9 +69,9 @@ class Regression:
         filters = oriented(svd.basis[:, : design.rank], hankel.delays) / sizes * np.sqrt(hankel.shape[0])
         rng = np.random.default_rng(seed)
         rows = at_most(np.flatnonzero(np.diff(hankel.starts) == 1), MOST_PAIRS, rng)
-        windows = hankel.rows(rows + 1)
-        before, after = hankel.rows(rows) @ filters, windows @ filters
-        newest = least_squares(after, windows[:, -hankel.values.shape[1] :], RIDGE)
+        later = hankel.rows(rows + 1)
+        before, after = hankel.rows(rows) @ filters, later @ filters
+        newest = least_squares(after, later[:, -hankel.values.shape[1] :], RIDGE)
         scales = sizes / sizes[0]
         return cls(
             design,
@@ -113,14 +122,10 @@ class Trials:
         """(step, run): the largest error so far, at most 1."""
         delays = len(loop.filters) // self.signal.shape[1]
         coordinates = Hankel(self.signal, delays, self.firsts - delays).times(loop.filters)
-        errors, worst = np.ones((self.horizon, len(self.firsts))), np.zeros(len(self.firsts))
-        for step in range(self.horizon):
-            coordinates = loop.step(coordinates)
-            misses = coordinates @ loop.newest - self.signal[self.firsts + step]
-            errors[step] = worst = np.maximum(worst, np.linalg.norm(misses, axis=1)).clip(max=1)
-            if worst.mean() > 0.95:
-                break
-        return errors
+        truth = windows(self.signal, self.firsts, -np.arange(self.horizon)).reshape(
+            len(self.firsts), self.horizon, -1
+        )
+        return np.maximum.accumulate(run_errors(loop.onward(coordinates), truth, lost=1), axis=0).clip(max=1)
 
     def error(self, loop: ClosedLoop) -> float:
         """Odds, so that a gain counts in proportion both for a chaotic record and for a predictable one."""

@@ -21,6 +21,7 @@ from koopman_core.methods.learned.network import (
 from koopman_core.methods.states import States
 from koopman_core.numerics.hankel import Hankel, autocorrelation
 from koopman_core.progress import track
+from koopman_core.selection.folds import held_out_blocks
 
 MOST_DELAYS, MOST_OBSERVABLES = 2000, 64
 MOST_INPUTS, UNITS = 40, 48
@@ -52,11 +53,6 @@ def invariance_loss(parameters: Parameters, data: Any, xp: Any) -> Array:
     )
     misfit = mean_square(newest - both @ least_squares(both, newest, RIDGE, xp))
     return 2 * xp.trace(whitened) + alpha * misfit
-
-
-def _held_out_rows(length: int) -> np.ndarray:
-    """A fifth of the rows, in blocks all along the record that are spaced so as to match no period."""
-    return np.isin(np.arange(length) * 25 // length, (4, 9, 12, 17, 22))
 
 
 @dataclass(frozen=True)
@@ -163,7 +159,8 @@ def _period(states: States) -> int:
 def _sample(
     signal: np.ndarray, states: States, delays: int, horizon: int, rng: np.random.Generator
 ) -> Sample | None:
-    held_out = _held_out_rows(len(states))
+    # A fifth of the rows, in blocks that are spaced so as to match no period.
+    held_out = held_out_blocks(np.arange(len(states)), len(states), 25, (4, 9, 12, 17, 22))
     starts = states.window_starts(delays + 1)
     weights = np.ones(len(states)) if states.weights is None else states.weights
     starts = starts[~held_out[starts + delays] & (weights[starts] > 0)]

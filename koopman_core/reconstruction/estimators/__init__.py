@@ -1,1 +1,0 @@
-"""Estimators of whole snapshots at times that were not observed."""

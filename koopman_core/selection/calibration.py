@@ -1,0 +1,244 @@
+"""Each estimate's standard deviation: a power law in a few covariates, fitted to the backtest's errors."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from koopman_core.numerics.windows import evenly
+from koopman_core.selection.blend import PARTS
+from koopman_core.series.observations import Observations, Query
+
+COVERAGE, NORMAL_QUANTILE = 0.95, 1.959964
+RIDGE = 20.0  # the powers lean on their priors as if on this many independent errors
+FITTED_ENTRIES = 8000
+LOST = 4.0  # a forecast that claims far more than was ever tested may understate it by this factor
+TIME_BINS, TIME_WIDTHS = 240, (2.0, 12.0)
+CLAIMED = "claimed"
+
+
+def student_factor(freedom: np.ndarray | float) -> np.ndarray:
+    """Student's 97.5% quantile over the normal one, by Fisher's series."""
+    return np.asarray(1 + 1.21 / freedom + 1.44 / freedom**2 + 1.3 / freedom**3)
+
+
+def coverage_factor(scores: np.ndarray, gaps: float, summed: bool) -> float:
+    """What standard deviations are multiplied by to cover 95%, from errors over them in so many `gaps`.
+
+    Few errors tell nothing of their tail, so they count as normal, with a variance that is itself unsure.
+    So do errors that are `summed` before anyone sees them, as those of principal coordinates are.
+    """
+    normal, measured = np.sqrt(np.mean(scores**2)), np.quantile(np.abs(scores), COVERAGE) / NORMAL_QUANTILE
+    trust = (not summed) * len(scores) / (len(scores) + 60)
+    return float((trust * measured + (1 - trust) * normal) * student_factor(max(0.6 * gaps, 1)))
+
+
+@dataclass(frozen=True, eq=False)
+class Band:
+    """log std = intercept + sum of powers * log(covariate + floor), each log kept near the range tested.
+
+    The first covariate is the deviation that the estimators claim. Outside its range it counts in full.
+    The last ones are the sizes of the backtest's errors in the entry's column, and near its time.
+    """
+
+    names: tuple[str, ...]
+    floors: np.ndarray
+    limits: np.ndarray  # (covariate, 2)
+    powers: np.ndarray
+    intercept: float
+    by_column: np.ndarray  # empty where the columns have no identity
+    by_time: np.ndarray  # (width, bin); empty for forecasts
+    bins: np.ndarray
+    reach: float  # the longest distance from an observation that was tested
+    drift: np.ndarray  # see `drift_beyond`
+    spread: np.ndarray  # (column,) of the record; empty unless these are forecasts
+    tested_steps: float  # the length of record on which forecasts were tested
+
+    @classmethod
+    def fit(
+        cls,
+        covariates: dict[str, np.ndarray],
+        misses: np.ndarray,
+        clusters: np.ndarray,
+        columns: np.ndarray,
+        data: Observations,
+        steps: np.ndarray | float,
+        reach: float,
+    ) -> "Band":
+        """For forecasts, which no time in the record is special to, `steps` is the tested length instead."""
+        tested_steps, times = (0.0, steps) if isinstance(steps, np.ndarray) else (steps, None)
+        width = data.values.shape[1] if data.share == 1 else 0
+        sizes = np.abs(misses) + 1e-3 * np.mean(np.abs(misses)) + 1e-100
+        gaps = clusters.max() + 1
+        logs, floors = _logs(list(covariates.values()))
+        ratios = sizes / np.exp(_powers(logs, sizes, gaps, 0) @ logs)
+        ratios /= ratios.mean()
+        # An error must not vouch for itself, so each is judged by the levels of the other gaps.
+        levels, by_column, by_time, bins = [], np.zeros(0), np.zeros((0, TIME_BINS)), np.zeros(TIME_BINS)
+        if width > 1:
+            level, by_column = _column_levels(ratios, columns, clusters, width)
+            levels.append(level)
+            ratios = ratios / level
+        if times is not None and np.ptp(times) and gaps >= 10 and not data.run.any():
+            bins = np.linspace(times.min(), times.max(), TIME_BINS)
+            place = np.rint(np.interp(times, bins, np.arange(TIME_BINS))).astype(int)
+            nearby = [_time_levels(ratios, place, clusters, width) for width in TIME_WIDTHS]
+            levels += [level for level, _ in nearby]
+            by_time = np.array([table for _, table in nearby])
+        logs = np.vstack([logs, *np.log(levels)])
+        powers = _powers(logs, sizes, gaps, len(levels))
+        # The factor comes from errors that had no say in their own powers.
+        sample = evenly(np.arange(len(misses)), FITTED_ENTRIES)
+        centred, parts, scores = (
+            logs[:, sample] - logs.mean(axis=1, keepdims=True),
+            clusters[sample] % PARTS,
+            misses[sample],
+        )
+        for part in np.unique(parts):
+            rest = parts != part
+            own = _powers(centred[:, rest], sizes[sample][rest], gaps, len(levels)) if rest.any() else powers
+            scores[~rest] /= np.exp(own @ centred[:, ~rest])
+        independent = gaps * (len(misses) / gaps) ** (0.25 * (times is not None))
+        factor = coverage_factor(scores, independent, not data.fields) / np.exp(powers @ logs.mean(axis=1))
+        margin = logs.std(axis=1) / 2
+        limits = np.column_stack([logs.min(axis=1) - margin, logs.max(axis=1) + margin])
+        floors, intercept = np.pad(floors, (0, len(levels))), float(np.log(factor + 1e-100))
+        return cls(
+            tuple(covariates),
+            floors,
+            limits,
+            powers,
+            intercept,
+            by_column,
+            by_time,
+            bins,
+            reach,
+            drift_beyond(data, reach),
+            data.spread if tested_steps else np.zeros(0),
+            tested_steps,
+        )
+
+    def std(
+        self, covariates: dict[str, np.ndarray], given: Observations, query: Query, nearest: np.ndarray
+    ) -> np.ndarray:
+        """`nearest` is each entry's distance from an observation of its column."""
+        values = [covariates[name] for name in self.names]
+        values += [self.by_column[query.columns]] if len(self.by_column) else []
+        values += [np.interp(given.steps, self.bins, table)[query.rows] for table in self.by_time]
+        total = np.full(len(query.rows), self.intercept)
+        for value, floor, limits, power in zip(values, self.floors, self.limits, self.powers, strict=True):
+            total += power * np.log(value + floor).clip(*limits)
+        claimed = np.log(values[0] + self.floors[0])
+        untested = claimed - claimed.clip(*self.limits[0])
+        untested *= np.where(untested < 0, 0.3, 1)  # a claim to do better than was ever seen is half believed
+        std = np.exp(total + untested)
+        if self.tested_steps:
+            lost = np.minimum(std * np.exp(untested).clip(1, LOST), self.spread[query.columns])
+            # Forecasts from nearby origins share their errors, so a long lead was tested only a few times.
+            repeats = 1 + self.tested_steps / np.minimum(nearest, self.reach)
+            return np.maximum(
+                np.maximum(std, np.exp(total) * self._drift(query, nearest)) * student_factor(repeats), lost
+            )
+        return np.maximum(std, np.exp(total + untested.clip(max=0)) * self._drift(query, nearest))
+
+    def _drift(self, query: Query, nearest: np.ndarray) -> np.ndarray | float:
+        if not self.drift.size:
+            return 1.0
+        tested, exponent, aliasing = self.drift[:, query.columns]
+        return aliasing * np.maximum(nearest / tested, 1) ** exponent
+
+
+def _logs(covariates: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    matrix = np.array(covariates, float)
+    sample = matrix[:, evenly(np.arange(matrix.shape[1]), FITTED_ENTRIES)]
+    floors = 0.2 * np.median(sample, axis=1) + 0.01 * sample.mean(axis=1) + 1e-100
+    floors[0] *= 1e-3  # the claim is smooth, so its small values mean something
+    return np.log(matrix + floors[:, None]), floors
+
+
+def _powers(logs: np.ndarray, sizes: np.ndarray, gaps: int, levels: int) -> np.ndarray:
+    """Gamma regression. The first power's prior is 1, and the last `levels` powers are not negative."""
+    sample = evenly(np.arange(len(sizes)), FITTED_ENTRIES)
+    logs, target = logs[:, sample], np.log(sizes[sample]) - logs[0, sample]
+    spread = logs.std(axis=1) + 0.05
+    design = np.column_stack([np.ones(len(target)), (logs.T - logs.mean(axis=1)) / spread])
+    ridge = np.diag([0.0, *[RIDGE + 2 * max(len(target) / gaps, 1) ** 0.75] * len(logs)])
+    inverse = np.linalg.inv(design.T @ design + ridge)
+    fitted = inverse @ (design.T @ target)
+    for _ in range(20):
+        surprise = np.exp(np.minimum(target - design @ fitted, np.log(10))) - 1
+        fitted += 0.7 * inverse @ (design.T @ surprise - ridge @ fitted)
+    powers = fitted[1:] / spread + np.eye(len(logs))[0]
+    powers[len(powers) - levels :] = powers[len(powers) - levels :].clip(0, 1.5)
+    return powers
+
+
+def _column_levels(
+    ratios: np.ndarray, columns: np.ndarray, clusters: np.ndarray, width: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The mean ratio in each entry's column without its own gap, and in each column."""
+    sums, counts = (np.bincount(columns, weights, width) for weights in (ratios, None))
+    pairs = np.unique(columns * (clusters.max() + 1) + clusters, return_inverse=True)[1]
+    typical = np.median(sums[counts > 0] / counts[counts > 0])
+
+    def shrunk(total: np.ndarray, count: np.ndarray) -> np.ndarray:
+        """In logarithms, since columns may differ by any factor."""
+        mean = np.maximum(total / np.maximum(count, 1), 1e-16 * typical)
+        return typical * (mean / typical) ** (count / (count + 1))
+
+    own_sums, own_counts = (np.bincount(pairs, weights)[pairs] for weights in (ratios, None))
+    return shrunk(sums[columns] - own_sums, counts[columns] - own_counts), shrunk(sums, counts)
+
+
+def _time_levels(
+    ratios: np.ndarray, bins: np.ndarray, clusters: np.ndarray, width: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The mean ratio near each entry's time without its own gap, and near each bin."""
+    gaps = clusters.max() + 1
+    nearness = np.exp(-np.abs(np.arange(TIME_BINS)[:, None] - np.arange(TIME_BINS)) / width)
+    sums, counts = (
+        np.bincount(clusters * TIME_BINS + bins, weights, gaps * TIME_BINS).reshape(gaps, -1) @ nearness
+        for weights in (ratios, None)
+    )
+    # Half a gap's worth of the overall mean steadies the times that have few.
+    total, count = sums.sum(axis=0) + 0.5 * ratios.sum() / gaps, counts.sum(axis=0) + 0.5 * len(ratios) / gaps
+    return ((total - sums) / (count - counts))[clusters, bins], total / count
+
+
+def drift_beyond(data: Observations, reach: float) -> np.ndarray:
+    """(3, column): how far from an observation each sensor was tested, an exponent, and its `_aliasing`.
+
+    Farther off, its values drift on as its variogram did up to there: not at all if that had levelled off,
+    and at most as a random walk. A sensor with few values cannot show that it levels off.
+    """
+    if data.share < 1 or (data.fields and not data.is_table and data.has_holes):
+        return np.zeros((3, 0))  # a map's cells are known from their neighbours
+    drift = np.tile([[reach], [0.5], [1]], len(data.counts))
+    for rows, columns in data.patterns:
+        drift[0, columns] = tested = min(reach, len(rows) * data.spacing / 2)
+        drift[2, columns] = _aliasing(data, rows)
+        if (lag := int(min(tested / data.spacing, len(rows) // 3))) >= 4:
+            ends = evenly(np.arange(lag, len(rows)), 2000)
+            now, far, near = (data.values[np.ix_(rows[ends - k], columns)] for k in (0, lag, lag // 4))
+            rise = (np.sum((now - far) ** 2, axis=0) + 1e-100) / (np.sum((now - near) ** 2, axis=0) + 1e-100)
+            drift[1, columns] = np.clip(
+                0.5 * np.log(rise) / np.log(lag / (lag // 4)) + 1.5 / np.sqrt(len(rows)), 0, 0.5
+            )
+    return drift
+
+
+def _aliasing(data: Observations, rows: np.ndarray) -> float:
+    """How much more the other sensors change between these rows than from one of them to the next.
+
+    A sensor that is read at the same hour each day never shows its daily cycle, in a backtest or otherwise.
+    """
+    dense = np.flatnonzero(data.counts >= 2 * len(rows))[:64]
+    if len(rows) < 3 or not len(dense) or np.median(np.diff(rows)) < 2:
+        return 1.0
+    starts = evenly(np.arange(len(rows) - 1), 500)
+    first, last = rows[starts], rows[starts + 1]
+    between = first + 1 + (np.random.default_rng(0).random(len(first)) * (last - first - 1)).astype(int)
+    within, across = (
+        np.nansum((data.values[np.ix_(other, dense)] - data.values[np.ix_(first, dense)]) ** 2, axis=0)
+        for other in (between, last)
+    )
+    return float(np.sqrt(np.clip(np.mean(within / (across + 1e-100)), 1, 100)))
