@@ -11,6 +11,7 @@ _EXPORTS = {name: (f"methods.{module}", name) for module, name in METHODS.values
     "Model": ("methods.model", "Model"),
     "reconstruct": ("reconstruction.api", "reconstruct"),
     "compare": ("reconstruction.compare", "compare"),
+    "order": ("ordering.api", "order"),
     "pseudospectrum": ("spectra.pseudospectra", "pseudospectrum"),
     "spectral_measure": ("spectra.measures", "spectral_measure"),
     "verified": ("methods.resdmd", "verified"),

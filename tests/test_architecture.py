@@ -7,6 +7,7 @@ LAYERS = [
     {"series"},
     {"methods"},
     {"reconstruction", "spectra"},
+    {"ordering"},
     {"io", "datasets", "plots"},
     {"study"},
     {"cli"},

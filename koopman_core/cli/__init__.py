@@ -16,6 +16,7 @@ SUMMARIES = {
     "spectrum": "Find frequencies, growth rates and modes, with residuals.",
     "fit": "Fit a model and save it.",
     "forecast": "Continue a record or a saved model past its end.",
+    "order": "Put shuffled snapshots in sequence, or find their phases.",
     "dataset": "Make or download one of the paper's data sets.",
     "experiment": "Run one of the paper's experiments.",
     "reproduce": "Run the workflow that reproduces the paper.",

@@ -13,7 +13,7 @@ from koopman_core.series.layout import BARE_NAME
 TIME_NAME = re.compile(
     r"(tt?|ts|t_?(vec|span|obs|s|ms|sec|eval|star|data)|\w*time(s|stamps?|_?steps?|_?vec(tor)?|_\w{1,7})?"
     r"|\w*dates?|datum|datenum|zeit|temps|tiempo|fecha|epoch|steps?|frames?|years?|months?|weeks?|days?"
-    r"|hours?|minutes?|sec(onds?)?)\s*([(\[/,].*)?",
+    r"|snapshots?|hours?|minutes?|sec(onds?)?)\s*([(\[/,].*)?",
     re.IGNORECASE,
 )
 

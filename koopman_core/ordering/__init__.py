@@ -1,0 +1,1 @@
+"""The sequence of snapshots that come without times."""
