@@ -8,6 +8,7 @@ import pandas as pd
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from koopman_core.study.config import Config
+from koopman_core.study.opening import opening_sentences
 from koopman_core.study.tables import ewe_summary, heldout_summary, read_tables, readable
 
 MOST_ROWS = 60  # of a further study's table; the CSV file has all
@@ -20,7 +21,7 @@ def render_report(
     claims: pd.DataFrame,
     sections: dict[str, dict[str, Any]],
 ) -> str:
-    """`sections` are keyed "dataset-NAME", "heldout" and "topic-NAME", in the order of the page."""
+    """`sections` are keyed "dataset-NAME", "heldout", "ordering" and "topic-NAME", in the page's order."""
     environment = Environment(
         loader=FileSystemLoader(Path(__file__).with_name("templates")),
         autoescape=True,
@@ -48,9 +49,15 @@ def render_report(
         claims=claims,
         experiments=experiments,
         heldout=sections["heldout"],
-        topics={key: section for key, section in sections.items() if key.startswith("topic-")},
+        topics={key: section for key, section in sections.items() if key.startswith(("ordering", "topic-"))},
+        opening=opening_sentences(claims, _ordering_table(sections)),
         most_rows=MOST_ROWS,
     )
+
+
+def _ordering_table(sections: dict[str, dict[str, Any]]) -> pd.DataFrame | None:
+    paths = [item["path"] for item in sections.get("ordering", {}).get("items", [])]
+    return next((_table(path) for path in paths if path.endswith(".csv")), None)
 
 
 def _embedded(path: str) -> str:

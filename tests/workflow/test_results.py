@@ -54,3 +54,11 @@ def test_a_single_experiment_equals_its_rows(quick_run, tmp_path, name, kernel, 
     )
     single = read_tables([tmp_path / "rows.csv"])
     pd.testing.assert_frame_equal(single, rows.reset_index(drop=True), check_dtype=False)
+
+
+def test_the_report_opens_with_what_the_ordering_study_found(quick_run):
+    table = read_tables([quick_run / "results/tables/ordering.csv"]).set_index("dataset")
+    assert table["shape"].to_dict() == {"burgers": "path", "cylinder": "cycle", "duffing": "path"}
+    opening = re.search(r"</h1>\s*<p[^>]*>(.*)</p>", (quick_run / "results/report.html").read_text())[1]
+    assert f"cylinder wake to {table.loc['cylinder', 'phase_error']:.2g} of a cycle" in opening
+    assert "exact sequence of the Duffing oscillator in 2 of 2 shuffles" in opening

@@ -22,6 +22,7 @@ except KoopmanError as error:
     sys.exit(f"Error: {error}")
 
 DATASETS = SETTINGS.chosen
+SHUFFLED = [name for name, dataset in DATASETS.items() if dataset.protocol.shuffle]
 LEARNED = "results/sections/topic-learned.json"
 ENVIRONMENT = "../../environment.yml"
 
@@ -77,6 +78,8 @@ def report_sections(wildcards):
     """The learned models join the report when they are asked for, and stay in it while JAX is there."""
     sections = expand("results/sections/dataset-{name}.json", name=DATASETS)
     sections.append("results/sections/heldout.json")
+    if SHUFFLED:
+        sections.append("results/sections/ordering.json")
     sections += expand("results/sections/topic-{name}.json", name=SETTINGS.topics)
     asked = "learned" in workflow.dag_settings.targets
     if asked or (Path(LEARNED).exists() and find_spec("jax")):

@@ -15,3 +15,25 @@ rule topic:
         code=lambda wildcards: stage_digest("topic", f"study.topics.{wildcards.topic}"),
     shell:
         stage("topic")
+
+
+rule ordering:
+    input:
+        expand("data/{dataset}.nc", dataset=SHUFFLED),
+    output:
+        "results/sections/ordering.json",
+    log:
+        "logs/ordering.log",
+    conda:
+        ENVIRONMENT
+    resources:
+        mem_mb=1500,
+        runtime=15,
+    params:
+        settings=lambda wildcards: as_json(
+            keep={name: DATASETS[name].protocol.keep for name in SHUFFLED},
+            seeds=SETTINGS.seeds(SHUFFLED[0]),
+        ),
+        code=lambda wildcards: stage_digest("ordering"),
+    shell:
+        stage("ordering")
