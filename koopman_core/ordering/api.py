@@ -75,7 +75,7 @@ def _path(curve: Curve, first: int | None) -> xr.Dataset:
     count, slack = len(sequence), max(curve.reversible - 1, int(np.quantile(curve.blur, 0.95)))
     summary = f"The {count:,} snapshots lie along a path."
     if slack:
-        summary += f" Close ones may be swapped, by about {slack} place{'s' * (slack > 1)}."
+        summary += f" Close ones may be swapped, by up to about {slack} place{'s' * (slack > 1)}."
     if first is None:
         is_backwards = sequence[0] > sequence[-1]
         summary += " They cannot show the direction of time: name an early one with --first (first=)."

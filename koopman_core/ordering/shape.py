@@ -18,7 +18,7 @@ TOUCHING_SHARE = 0.01
 UNLIKELY = 1e-4
 
 CLOUD = "They form a cloud, as noise does: their nearest neighbours do not line up."
-RIVALS = "Quite different sequences fit about equally well, because parts look alike or lie too far apart."
+RIVALS = "Quite different sequences fit about as well: parts look alike, lie far apart, or are corrupt."
 STRAIGHT = "Beyond their scatter they differ only in the strength of one pattern, which may rise and fall."
 ROUGH = "The best sequence zigzags: the snapshots are too far apart, or too noisy, to trace a curve."
 CROWDED = "Too many of them are the same to within their noise."

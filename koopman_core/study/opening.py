@@ -48,7 +48,7 @@ def _replay(rows: pd.DataFrame) -> str:
     lost = rows.loc[rows["verdict"] == "gaussian", "dataset"]
     won = rows[(rows["verdict"] == "laplacian") & ~rows["dataset"].isin(lost)]
     where = _share(won, rows) + (f" ({_named(won)})" if len(won) else "")
-    return f"{CLAIM} holds on {where} when the task is to repeat a snapshot that it was given."
+    return f"{CLAIM} holds on {where} when the task is to repeat one of the given snapshots."
 
 
 def _unshuffling(rows: pd.DataFrame) -> str:

@@ -48,6 +48,14 @@ def test_the_mean_cycle_is_cleaner_than_the_snapshots_even_at_phase_zero():
     assert misses.std(axis=1).max() < 0.07 and (np.abs(misses) < 2 * mean.u_std).mean() > 0.95
 
 
+def test_a_camera_locked_to_the_cycle_repeats_its_phases():
+    times = np.random.default_rng(0).permutation(48) / 8
+    wave(times).to_netcdf("locked.nc")
+    koopman("order locked.nc -o mean.nc --phases 10")
+    mean = xr.load_dataset("mean.nc").u.values
+    assert min(abs(wave(times[0] + way * np.arange(10) / 5).u - mean).max() for way in (1, -1)) < 1e-3
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
