@@ -109,8 +109,8 @@ def _write_in_order(
     from koopman_core.io.names import unused
     from koopman_core.series.layout import Output
 
-    series, sequence = timed.series("none", "none"), found["order"].values
-    labels = {"order": found["order"]}
+    series, sequence = timed.series("none", "none"), timed.dataset[timed.time].values.argsort()
+    labels = {"order": found["order"].copy(data=sequence)}
     if found.attrs["shape"] == "cycle":
         labels |= {name: found[name][sequence] for name in ("phase", "phase_std")}
     rows = series.layout.time_rows(series.labels)

@@ -51,6 +51,10 @@ def test_the_mean_cycle_is_cleaner_than_the_snapshots_even_at_phase_zero():
 def test_a_camera_locked_to_the_cycle_repeats_its_phases():
     times = np.random.default_rng(0).permutation(48) / 8
     wave(times).to_netcdf("locked.nc")
+    koopman("order locked.nc -o out.nc")
+    out = xr.load_dataset("out.nc")
+    np.testing.assert_allclose(out.time, np.arange(48) / 16, atol=1e-4)
+    np.testing.assert_array_equal(out.u, wave(times).u.values[out.order])
     koopman("order locked.nc -o mean.nc --phases 10")
     mean = xr.load_dataset("mean.nc").u.values
     assert min(abs(wave(times[0] + way * np.arange(10) / 5).u - mean).max() for way in (1, -1)) < 1e-3

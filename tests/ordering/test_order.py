@@ -110,6 +110,8 @@ UNORDERED = {
     "coloured": lambda rng, t: gaussian_filter1d(rng.standard_normal((60, 200)), 50),
     "few": lambda rng, t: rng.standard_normal((10, 3)),
     "disc": lambda rng, t: rng.random((100, 2)),
+    "washer": lambda rng, t: rng.uniform(0.3, 1, 3000) * np.exp(2j * np.pi * rng.random(3000)),
+    "comes to rest": lambda rng, t: noisy(pulse(np.minimum(2 * rng.random(400), 1)), 0.1, rng),
     "one sensor": lambda rng, t: t,
     "constant": lambda rng, t: np.full((20, 100), 0.1),
     "standing wave": lambda rng, t: noisy(np.outer(np.sin(30 * t), np.sin(9 * X)), 0.05, rng),
