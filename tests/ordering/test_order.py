@@ -131,6 +131,15 @@ def test_noise_and_ambiguous_records_get_no_order(name):
         assert found.attrs["shape"] == "none" and found["phase"].isnull().all()
 
 
+def test_a_few_random_points_seldom_pass_for_a_curve(rng):
+    assert sum(kc.order(rng.standard_normal((8, 2))).attrs["shape"] != "none" for _ in range(200)) <= 6
+
+
+def test_many_sensors_outvote_noise_stronger_than_the_signal(rng):
+    t = rng.random(60)
+    assert attempt(noisy(np.tile(ring(t), 40), 3, rng), t, 1).phase_error < 0.012
+
+
 def test_labels_holes_and_lists_change_nothing(rng):
     t = rng.permutation(40) / 40
     values = pulse(t) + 1000
