@@ -12,6 +12,7 @@ _EXPORTS = {name: (f"methods.{module}", name) for module, name in METHODS.values
     "reconstruct": ("reconstruction.api", "reconstruct"),
     "forecast": ("reconstruction.forecasting", "forecast"),
     "compare": ("reconstruction.compare", "compare"),
+    "order": ("ordering.api", "order"),
     "pseudospectrum": ("spectra.pseudospectra", "pseudospectrum"),
     "spectral_measure": ("spectra.measures", "spectral_measure"),
     "verified": ("methods.resdmd", "verified"),

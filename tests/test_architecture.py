@@ -8,6 +8,7 @@ LAYERS = [
     {"selection"},
     {"methods"},
     {"reconstruction", "spectra"},
+    {"ordering"},
     {"io", "datasets", "plots"},
     {"study"},
     {"cli"},
