@@ -98,7 +98,7 @@ def _markdown(rows: list[dict[str, str]]) -> str:
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 
-def _select(patterns: tuple[str, ...]) -> list[str]:
+def select_cases(patterns: tuple[str, ...]) -> list[str]:
     """The names of the matching cases whose records can be had."""
     matching: dict[str, Case] = {}
     for pattern in patterns:
@@ -134,7 +134,7 @@ def _collect(rows: Iterable[dict[str, str | float]]) -> pd.DataFrame:
 def main(only: tuple[str, ...], seeds: int, rivals_only: bool, jobs: int, wake: str | None) -> None:
     if wake:
         os.environ[WAKE_VARIABLE] = wake
-    names = _select(only)
+    names = select_cases(only)
     if not names:
         raise click.ClickException("Every case was skipped. Set KOOPMAN_DATA_MIRROR to the files' folder.")
     work = names * seeds, [seed for seed in range(seeds) for _ in names]

@@ -60,6 +60,29 @@ class Holes:
 
 
 @dataclass(frozen=True)
+class SomeSensors:
+    """The `outages` spare all sensors but those `lost`."""
+
+    outages: Outages
+    lost: slice
+
+    def hide(self, truth: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        hidden = np.zeros(truth.shape, bool)
+        hidden[self.outages.hide(truth, rng), self.lost] = True
+        return hidden
+
+
+@dataclass(frozen=True)
+class Future:
+    """Lose the last `length` steps. The seed moves the record's end, by up to a fifth of it."""
+
+    length: int
+
+    def hide(self, truth: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return np.arange(len(truth)) >= len(truth) - self.length
+
+
+@dataclass(frozen=True)
 class Group:
     """Cases with shared targets for their median ratios."""
 
@@ -73,12 +96,15 @@ class Case:
     name: str
     group: Group
     record: Callable[[], xr.DataArray]
-    gaps: KeptTimes | Outages | Holes
+    gaps: KeptTimes | Outages | Holes | SomeSensors | Future
     target: float | None = None
     noise: float = 0.0
 
     def trial(self, seed: int) -> "Trial":
-        return Trial(self, seed, self.record().rename("u"))
+        record = self.record().rename("u")
+        if isinstance(self.gaps, Future):
+            record = record[: len(record) - np.random.default_rng(seed).integers(len(record) // 5)]
+        return Trial(self, seed, record)
 
 
 @dataclass(frozen=True)
@@ -145,6 +171,7 @@ def _all_cases() -> list[Case]:
         Case("kuramoto", smooth, records.kuramoto, KeptTimes(0.4), 0.5),
         Case("schrodinger", smooth, records.schrodinger, KeptTimes(0.4), 0.5),
     ]
+    tables, future = Group("tables", None, True), Group("future")
     measured = {"seattle": records.seattle, "ostia": records.ostia, "chickenpox": records.chickenpox}
     return [
         *clean,
@@ -166,6 +193,19 @@ def _all_cases() -> list[Case]:
         Case("halvorsen", unseen, records.halvorsen, Outages(80, 300)),
         Case("halvorsen-noisy", unseen, records.halvorsen, Outages(80, 300), noise=NOISE_SHARE),
         Case("food-chain", unseen, records.food_chain, Outages(100, 400)),
+        Case("lorenz-z-seen", tables, records.lorenz, SomeSensors(Outages(100, 300), slice(2))),
+        Case("echoes", tables, records.echoes, SomeSensors(Outages(40, 300), slice(1, 2)), noise=NOISE_SHARE),
+        Case("weather-outages", tables, records.weather, Outages(10, 70)),
+        Case("weather-clouds", tables, records.weather, Holes(cloudy=True)),
+        Case("smooth-scattered", tables, records.smooth_sensors, Holes(cloudy=False)),
+        Case("waves-scattered", tables, records.torus, Holes(cloudy=False), noise=NOISE_SHARE),
+        Case("lorenz-ahead", future, records.lorenz, Future(200)),
+        Case("kuramoto-ahead", future, records.kuramoto, Future(20)),
+        Case("torus-ahead", future, records.torus, Future(40), noise=NOISE_SHARE),
+        Case("weather-ahead", future, records.weather, Future(48)),
+        Case("resonance-ahead", future, records.resonance, Future(10)),
+        Case("ostia-ahead", future, records.ostia, Future(6)),
+        Case("chickenpox-ahead", future, records.chickenpox, Future(26)),
     ]
 
 

@@ -10,6 +10,8 @@ import pandas as pd
 import xarray as xr
 from scipy.integrate import solve_ivp
 from scipy.io import loadmat
+from scipy.ndimage import gaussian_filter1d
+from scipy.signal import lfilter
 
 from koopman_core.datasets import make_dataset
 from koopman_core.datasets.integrate import rk4
@@ -96,6 +98,47 @@ def rossler() -> xr.DataArray:
 
 def first_sensor(record: Callable[[], xr.DataArray]) -> Callable[[], xr.DataArray]:
     return cache(lambda: record().isel(sensor=[0]))
+
+
+def _red_noise(rng: np.random.Generator, count: int, memory: float) -> np.ndarray:
+    return lfilter([np.sqrt(1 - memory**2)], [1, -memory], rng.standard_normal(2 * count))[count:]
+
+
+@cache
+def weather() -> xr.DataArray:
+    """Hourly temperature, humidity and pressure, in anomalies of like size, and three columns of noise."""
+    rng, hours = np.random.default_rng(0), np.arange(1000.0)
+    warmth = np.sin(2 * np.pi * hours / 24) + 0.4 * _red_noise(rng, 1000, 0.97)
+    values = np.column_stack(
+        [warmth, 0.4 * _red_noise(rng, 1000, 0.9) - warmth, _red_noise(rng, 1000, 0.995)]
+    )
+    return _table(hours, np.pad(values, ((0, 0), (0, 3))) + 0.05 * rng.standard_normal((1000, 6)))
+
+
+@cache
+def echoes() -> xr.DataArray:
+    """Twenty sensors of red noise. The second repeats the first five steps later."""
+    rng = np.random.default_rng(0)
+    values = np.column_stack([_red_noise(rng, 605, 0.5) for _ in range(20)])
+    return _table(np.arange(600.0), np.insert(values[5:, :19], 1, values[:-5, 0], axis=1))
+
+
+@cache
+def smooth_sensors() -> xr.DataArray:
+    """Forty unrelated sensors, clean and finely sampled."""
+    values = gaussian_filter1d(np.random.default_rng(0).standard_normal((400, 40)), 8, axis=0, truncate=8)
+    return _table(np.arange(400.0), values)
+
+
+@cache
+def resonance() -> xr.DataArray:
+    """Eight sensors that see four damped oscillators, which noise drives."""
+    rng = np.random.default_rng(0)
+    poles = 0.98 * np.exp(1j * np.array([0.2, 0.45, 0.8, 1.3]))
+    states = np.column_stack(
+        [lfilter([1], [1, -pole], rng.standard_normal((900, 2)) @ [1, 1j]) for pole in poles]
+    )
+    return _table(np.arange(600.0), (states[300:] @ (rng.standard_normal((4, 8, 2)) @ [1, 1j])).real)
 
 
 # The records below are a check on generality. Choose no setting of the product by them.

@@ -24,10 +24,10 @@ def command(steps: int, output: Path, plot: Path | None, **given: Any) -> None:
     beside it.
     """
     from koopman_core.cli.job import job, say
-    from koopman_core.io.record import naming
-    from koopman_core.io.write import std_path
     from koopman_core.io.formats import format_of
     from koopman_core.io.preview import Preview
+    from koopman_core.io.record import naming
+    from koopman_core.io.write import std_path
     from koopman_core.methods.outlook import MOST_STEPS
 
     if steps > MOST_STEPS:

@@ -14,19 +14,19 @@ import xarray as xr
 
 from koopman_core.errors import KoopmanError
 from koopman_core.files import atomic_path
+from koopman_core.io.model_parts import flattened, restored
 from koopman_core.io.model_values import create_array, read_values, write_values
 from koopman_core.methods.model import Model, unavailable
 from koopman_core.methods.operator import OperatorDynamics
 from koopman_core.methods.outlook import Outlook
-from koopman_core.io.model_parts import flattened, restored
-from koopman_core.series.coordinates import Coordinates
-from koopman_core.spectra.pseudospectra import step_factor
 from koopman_core.methods.preparation import Frame
 from koopman_core.methods.states import States
 from koopman_core.series.basis import Basis, SensorBasis, SnapshotBasis
 from koopman_core.series.clock import Clock
+from koopman_core.series.coordinates import Coordinates
 from koopman_core.series.layout import Layout, Variable
 from koopman_core.series.snapshots import IN_MEMORY_ENTRIES, Snapshots
+from koopman_core.spectra.pseudospectra import step_factor
 
 VERSION = 2
 VERSION_ATTRIBUTE = "koopman_model_version"
@@ -167,7 +167,7 @@ def _residuals(model: Model) -> dict[str, Any]:
 
 
 def _outlook(model: Model) -> dict[str, Any]:
-    """The backtest needs the whole record too. A wide record's basis is the model's own, and is stored once."""
+    """The backtest needs the whole record too. A wide record's basis is the model's, and is stored once."""
     parts: dict[str, Any] = {"end": model.frame.end, "blends": model.blends}
     try:
         outlook = model.outlook

@@ -37,7 +37,7 @@ ESTIMATORS: dict[str, Estimator] = {
 def automatic(kind: Kind, seed: int = 0) -> Ensemble:
     """In the order in which they are worth trying: one that is nearly exact ends the search."""
     dynamics = [Modes(), Periodic(), Equation(), Flow(seed=seed)]
-    in_time = [Kriging(), Kriging("pooled"), Kriging("sensors")]
+    in_time: list[Estimator] = [Kriging(), Kriging("pooled"), Kriging("sensors")]
     if kind == "future":
         tones = [Modes(rank, damped=False) for rank in (2, 4, 8)]
         linear = [Stepping(DMD()), Stepping(HankelDMD())]

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from koopman_core.errors import KoopmanError
-from koopman_core.methods.snapshots import completed_rows, snapshot_cost
+from koopman_core.methods.snapshots import completed_rows, reliable_rows, snapshot_cost
 from koopman_core.numerics.gaussian import condition
 from koopman_core.numerics.gram import principal_axes
 from koopman_core.numerics.mixtures import Mixture, Window, fit_mixture
@@ -29,6 +29,8 @@ class GaussianProcess(Fitted):
 
     The series are the live columns times `axes` or, without those, the columns themselves.
     """
+
+    is_posterior = True
 
     mixture: Mixture
     mean: np.ndarray  # (column,)
@@ -145,7 +147,7 @@ class Kriging(Estimator):
             raise KoopmanError("kriging needs a run of at least 5 snapshots")
         if self.split == "sensors":
             return _by_sensor(data)
-        rows, values, _ = completed_rows(data)
+        rows, values = reliable_rows(data)
         mean = np.zeros(len(data.mean))
         mean[data.live] = values.mean(axis=0)
         centred = values - mean[data.live]

@@ -211,6 +211,8 @@ def remainder_of(data: Observations) -> np.ndarray:
 class LowRank(Formula):
     """With `interpolated`, what it leaves of each sensor is interpolated in time and added."""
 
+    is_posterior = True
+
     interpolated: bool = False
 
     @property

@@ -71,14 +71,16 @@ class Outlook:
         extended, rows = past.including(Moments(steps, np.full(len(steps), past.run[-1])))
         live = np.flatnonzero(coordinates.scaling.varies)
         query = Query(np.repeat(rows, len(live)), np.tile(live, len(rows)))
-        mean, std = np.zeros((2, len(rows), len(coordinates.scaling.varies)))
+        mean, variance = np.zeros((2, len(rows), len(coordinates.scaling.varies)))
         found = self.forecaster.predict(extended, query)
-        mean[:, live], std[:, live] = (
-            part.reshape(len(rows), -1) for part in (found.mean, np.sqrt(found.variance))
-        )
+        mean[:, live], variance[:, live] = np.reshape(np.array(found), (2, len(rows), -1))
         if not np.isfinite(mean).all():
             raise KoopmanError("the forecast diverges; ask for fewer steps")
-        basis, values, std = coordinates.basis, coordinates.scaling.values(mean), coordinates.scaling.std(std)
+        basis, values, std = (
+            coordinates.basis,
+            coordinates.scaling.values(mean),
+            coordinates.scaling.std(np.sqrt(variance)),
+        )
         values[:, self.amounts] = np.maximum(values[:, self.amounts], 0)
         if isinstance(basis, SensorBasis):
             return basis.lift(values), basis.lift(np.where(np.isnan(values), np.nan, std))

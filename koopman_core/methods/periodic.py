@@ -6,7 +6,7 @@ import numpy as np
 
 from koopman_core.errors import KoopmanError
 from koopman_core.methods.kriging import GaussianProcess
-from koopman_core.methods.snapshots import completed_rows, snapshot_cost, unit_scores
+from koopman_core.methods.snapshots import reliable_rows, snapshot_cost, unit_scores
 from koopman_core.numerics.mixtures import Mixture, Term
 from koopman_core.selection.estimator import Estimator
 from koopman_core.series.observations import Observations, Query
@@ -35,7 +35,7 @@ class Periodic(Estimator):
             return replace(like, mean=data.mean)
         from scipy.optimize import minimize
 
-        rows, values, _ = completed_rows(data)
+        rows, values = reliable_rows(data)
         own = np.flatnonzero(data.run[rows] == np.bincount(data.run[rows]).argmax())[-SEARCHED_ROWS:]
         if len(own) < 8:
             raise KoopmanError("a cycle needs a run of at least 8 snapshots")
@@ -50,7 +50,7 @@ class Periodic(Estimator):
             misfit = np.sum(np.linalg.solve(factor, scores) ** 2) + 1e-300
             return count * np.log(misfit) + 2 * np.log(factor.diagonal()).sum()
 
-        # The strongest tone may be an overtone, and with few snapshots the second strongest may be the true one.
+        # The strongest tone may be an overtone, and with few snapshots a weaker one may be the true one.
         turns = np.arange(2 * np.pi, np.pi * span / min(np.diff(steps).min(), 1), max(0.5, span / 1000))[
             :4000
         ]

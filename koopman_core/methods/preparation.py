@@ -75,7 +75,7 @@ def _reduction(series: Series, resolved_rank: int | None, keep_sensors: bool) ->
 
 
 def coordinates_for(holes: "Completion", method: Any, forecasts: bool) -> Coordinates:
-    """For an estimator that takes complete snapshots. Forecasts need the weak directions that `fit` resolves."""
+    """Of the complete snapshots. Forecasts need the weak directions that `fit` resolves."""
     series, blends = holes.series, getattr(method, "blends", False)
     # PCHIP is the one interpolant that a rotation of the sensors changes.
     keep = method.name == "pchip" or (keeps_sensors(series) and not forecasts)

@@ -29,9 +29,19 @@ def completed_rows(data: Observations) -> tuple[np.ndarray, np.ndarray, np.ndarr
     return rows, values, variance.mean(axis=1)
 
 
-def as_states(data: Observations, centred: bool = True) -> States:
-    """The rows that are known well enough to learn from, as the Koopman methods take them."""
+def reliable_rows(data: Observations) -> tuple[np.ndarray, np.ndarray]:
+    """The rows to learn settings from, and their live columns: the whole ones, unless they are too few."""
+    rows = np.flatnonzero(data.complete)
+    if data.has_holes and len(rows) >= max(min(0.2 * np.count_nonzero(data.coverage), 200), 8):
+        return rows, data.values[np.ix_(rows, data.live)]
     rows, values, variance = completed_rows(data)
+    kept = slice(None) if variance is None else variance <= 3 * np.median(variance)
+    return rows[kept], values[kept]
+
+
+def as_states(data: Observations, centred: bool = True, unbroken: bool = False) -> States:
+    """The reliable rows, as the Koopman methods take them. `unbroken` ones lack only the very uncertain."""
+    rows, values, variance = completed_rows(data) if unbroken else (*reliable_rows(data), None)
     values = values if centred else values + np.broadcast_to(data.offset, data.counts.shape)[data.live]
     states = States(
         sensor_columns(values, data.is_complex),

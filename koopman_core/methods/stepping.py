@@ -48,7 +48,7 @@ class FreeRuns(Fitted):
 
 
 def _states(data: Observations) -> States:
-    return as_states(data, centred=False)
+    return as_states(data, centred=False, unbroken=True)
 
 
 def _run_forward(dynamics: Dynamics, known: States, wanted: Moments) -> tuple[np.ndarray, np.ndarray]:
@@ -77,6 +77,8 @@ def _run_forward(dynamics: Dynamics, known: States, wanted: Moments) -> tuple[np
 
 @dataclass(frozen=True)
 class Stepping(Estimator):
+    has_settings = False
+
     method: "Method"
     both_ways: bool = False
 

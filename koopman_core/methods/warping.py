@@ -6,7 +6,7 @@ import numpy as np
 
 from koopman_core.errors import KoopmanError
 from koopman_core.methods.kriging import LARGEST_SYSTEM, GaussianProcess, Kriging
-from koopman_core.methods.snapshots import completed_rows, snapshot_cost, unit_scores
+from koopman_core.methods.snapshots import reliable_rows, snapshot_cost, unit_scores
 from koopman_core.numerics.gaussian import correlation
 from koopman_core.numerics.mixtures import Mixture, Term
 from koopman_core.selection.estimator import Estimator
@@ -56,7 +56,7 @@ def _warp(data: Observations) -> tuple[GaussianProcess, bool]:
     """The process of most likelihood, and whether its clock is clearly better than an even one."""
     from scipy.interpolate import CubicSpline
 
-    rows, values, _ = completed_rows(data)
+    rows, values = reliable_rows(data)
     if len(rows) < 16:
         raise KoopmanError("warping needs at least 16 snapshots")
     count = min(len(rows), max(LARGEST_SYSTEM**2 // len(rows), 100))

@@ -31,7 +31,7 @@ def principal_axes(values: np.ndarray) -> np.ndarray:
 
 
 def leading_span(times_gram: Callable[[np.ndarray], np.ndarray], start: np.ndarray) -> np.ndarray:
-    """Orthonormal columns near the leading eigenvectors of a Gram matrix, by subspace iteration from `start`."""
+    """Orthonormal columns near the leading eigenvectors of a Gram matrix, by subspace iteration."""
     for _ in range(2):
         start = np.linalg.qr(times_gram(start))[0]
     return start

@@ -106,15 +106,17 @@ def fit_mixture(
 
 def _reweighted(mixture: Mixture, windows: list[Window], bands: list[slice], iterations: int) -> Mixture:
     """MacKay's fixed point: each weight is multiplied by the variance seen over the variance expected."""
-    tables = [np.array([term(np.abs(t[:, None] - t)).ravel() for term in mixture.terms]) for t, _ in windows]
+    # On a grid the lags are few, so sums over a matrix are taken for each lag before they meet the terms.
+    lags = [np.unique(np.abs(times[:, None] - times), return_inverse=True) for times, _ in windows]
+    tables = [np.array([term(distinct) for term in mixture.terms]) for distinct, _ in lags]
     for _ in range(iterations):
         seen, expected = np.zeros((2, *mixture.weights.shape))
-        for table, (times, series) in zip(tables, windows, strict=True):
-            matrices = mixture.with_jitter((mixture.weights @ table).reshape(-1, len(times), len(times)))
-            inverses = np.linalg.inv(matrices)
-            solved = [inverse @ series[:, band] for inverse, band in zip(inverses, bands, strict=True)]
-            seen += np.array([(part @ part.T).ravel() for part in solved]) @ table.T
-            expected += inverses.reshape(len(inverses), -1) @ table.T
+        for table, (_, index), (_, series) in zip(tables, lags, windows, strict=True):
+            inverses = np.linalg.inv(mixture.with_jitter(np.take(mixture.weights @ table, index, axis=1)))
+            for number, (inverse, band) in enumerate(zip(inverses, bands, strict=True)):
+                solved = inverse @ series[:, band]
+                seen[number] += table @ np.bincount(index.ravel(), (solved @ solved.T).ravel())
+                expected[number] += table @ np.bincount(index.ravel(), inverse.ravel())
         ratio = np.where((seen > 0) & (expected > 0), seen / np.where(expected > 0, expected, 1), 1)
         weights = mixture.weights * ratio.clip(0.03, 4)
         mixture = replace(mixture, weights=weights.clip(1e-30, 1e3))

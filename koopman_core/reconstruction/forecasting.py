@@ -23,10 +23,10 @@ from koopman_core.reconstruction.api import SETTINGS, Reconstruction, finished
 from koopman_core.reconstruction.summary import describe
 from koopman_core.selection.folds import CONTEXT
 from koopman_core.series.build import as_series
-from koopman_core.series.coordinates import Coordinates
-from koopman_core.series.series import Series
 from koopman_core.series.clock import Clock
+from koopman_core.series.coordinates import Coordinates
 from koopman_core.series.layout import Layout
+from koopman_core.series.series import Series
 from koopman_core.series.snapshots import Snapshots
 
 

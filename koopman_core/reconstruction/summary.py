@@ -24,7 +24,8 @@ def _column_labels(variable: Variable, layout: Layout) -> Sequence[object] | Non
 
 def quantities(layout: Layout) -> tuple[np.ndarray, list[tuple[str, str]]]:
     """The number of each sensor's quantity, and the quantities' names and units."""
-    numbers, names = np.empty(layout.sensors, np.int32), []
+    numbers = np.empty(layout.sensors, np.int32)
+    names: list[tuple[str, str]] = []
     for variable in layout.variables:
         labels, unit = _column_labels(variable, layout), str(variable.attrs.get("units", ""))
         numbers[variable.columns] = len(names) + (0 if labels is None else np.arange(len(labels)))
@@ -98,6 +99,7 @@ def _filled(reports: list[Report]) -> list[str]:
         return [*sentences, "Too little was observed to test that."]
     if len(reports) == 1:
         sentences.append(
-            f"On {largest.hidden:,} observed values hidden like them, the error was {largest.errors[BLEND]:.2g} of the fluctuation."
+            f"On {largest.hidden:,} observed values hidden like them, "
+            f"the error was {largest.errors[BLEND]:.2g} of the fluctuation."
         )
     return sentences + ["Found no skill over the mean there."] * (not any(r.has_skill for r in reports))

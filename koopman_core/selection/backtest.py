@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from koopman_core.errors import KoopmanError
+from koopman_core.selection.blend import STRATA, strata_of
 from koopman_core.selection.estimator import Estimator, Fitted, Prediction
 from koopman_core.selection.folds import Fold, Gaps
 from koopman_core.series.brackets import Brackets
@@ -13,13 +14,14 @@ from koopman_core.series.observations import Observations, Query
 
 ROUNDING_ERROR = 1e-7  # of the fluctuation: a single-precision record holds nothing finer
 NO_SKILL = 0.97  # of the mean's error; chance alone gains about this much
+COSTLY = 1.0  # seconds
 CLEAR_WIN = 0.85  # of a simpler model's error, which a freer one must get below to replace it
 
 
 def relative_error(misses: np.ndarray, fluctuations: np.ndarray) -> float:
     """|misses| / |fluctuations|: 0 is exact, and 1 is the mean's. Infinite if an estimate is not finite."""
     with np.errstate(all="ignore"):
-        error = float(np.linalg.norm(misses) / max(np.linalg.norm(fluctuations), 1e-300))
+        error = float(np.linalg.norm(misses) / (np.linalg.norm(fluctuations) + 1e-300))
     return error if np.isfinite(error) else np.inf
 
 
@@ -41,22 +43,30 @@ class Backtest:
     predictions: dict[Estimator, list[Prediction]] = field(default_factory=dict)
     misses: dict[Estimator, np.ndarray] = field(default_factory=dict)
     errors: dict[Estimator, float] = field(default_factory=dict)
-    failures: dict[Estimator, KoopmanError] = field(default_factory=dict)
+    failures: dict[Estimator, str] = field(default_factory=dict)
 
     def enter(self, estimator: Estimator, afresh: bool = False) -> None:
         """Each fold keeps the settings that were learned from the whole record, unless `afresh`.
 
-        Forecasts always learn afresh: settings that had seen the future would give it away.
+        A forecast takes them from before its first origin, if it can afford a second search: a tone that
+        was found in the future would give it away.
         """
         self.withdraw(estimator)
         try:
-            like = None if afresh or self.gaps.kind == "future" else learned(estimator, self.gaps.data)
+            gaps = self.gaps
+            is_ahead = gaps.kind == "future" and estimator.cost(gaps.given, gaps.query) <= COSTLY
+            source = gaps.folds[0].training if is_ahead else gaps.data
+            like = None if afresh or not estimator.has_settings else learned(estimator, source)
             predictions = [
-                predicted(learned(estimator, fold.training, like), fold.given, fold.query)
+                predicted(
+                    learned(estimator, fold.training, None if fold.training is source else like),
+                    fold.given,
+                    fold.query,
+                )
                 for fold in self.gaps.folds
             ]
         except KoopmanError as error:
-            self.failures[estimator] = error
+            self.failures[estimator] = str(error)
             return
         misses = np.concatenate([prediction.mean for prediction in predictions]) - self.truth
         error_size = relative_error(misses, self.fluctuations)
@@ -64,9 +74,7 @@ class Backtest:
             self.predictions[estimator], self.misses[estimator] = predictions, misses
             self.errors[estimator] = error_size
         else:
-            self.failures[estimator] = KoopmanError(
-                f"{estimator.name} diverges {self.gaps.label}; use the method auto"
-            )
+            self.failures[estimator] = f"{estimator.name} diverges {self.gaps.label}; use the method auto"
 
     def withdraw(self, estimator: Estimator) -> None:
         for results in (self.predictions, self.misses, self.errors):
@@ -116,6 +124,26 @@ class Backtest:
         """The length of record that is hidden at some time."""
         runs = np.concatenate([fold.given.run[fold.query.rows] for fold in self.gaps.folds])
         return len(np.unique(self.steps + 1j * runs)) * self.gaps.data.spacing
+
+    @cached_property
+    def strata(self) -> np.ndarray:
+        return np.concatenate([strata_of(fold.given, fold.query, self.gaps.unit) for fold in self.gaps.folds])
+
+    @cached_property
+    def emphasis(self) -> np.ndarray:
+        """Factors on the errors that give each stratum the share that it has among the real holes."""
+        if self.gaps.kind != "holes":
+            return np.ones(len(self.truth))
+        real = strata_of(self.gaps.given, self.gaps.query, self.gaps.unit)
+        hidden, wanted = (np.bincount(each, minlength=STRATA) / len(each) for each in (self.strata, real))
+        return np.sqrt(np.clip(wanted[self.strata] / hidden[self.strata], 0.01, 4))
+
+    def is_white(self, misses: np.ndarray) -> bool:
+        """Whether misses in whole rows are unrelated from row to row, so that only the noise is left."""
+        width = len(self.gaps.data.live)
+        if len(misses) != width * (self.rows[-1] + 1) or len(misses) < 100 * width:
+            return False
+        return bool(abs(misses[width:] @ misses[:-width]) < 0.05 * (misses @ misses))
 
     def by_column(self, misses: np.ndarray) -> np.ndarray:
         """(column,) sums of squares."""

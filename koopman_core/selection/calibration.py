@@ -5,13 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from koopman_core.numerics.windows import evenly
+from koopman_core.selection.backtest import Backtest
 from koopman_core.selection.blend import PARTS
+from koopman_core.series.brackets import Brackets
 from koopman_core.series.observations import Observations, Query
 
 COVERAGE, NORMAL_QUANTILE = 0.95, 1.959964
 RIDGE = 20.0  # the powers lean on their priors as if on this many independent errors
 FITTED_ENTRIES = 8000
-LOST = 4.0  # a forecast that claims far more than was ever tested may understate it by this factor
 TIME_BINS, TIME_WIDTHS = 240, (2.0, 12.0)
 CLAIMED = "claimed"
 
@@ -50,22 +51,18 @@ class Band:
     bins: np.ndarray
     reach: float  # the longest distance from an observation that was tested
     drift: np.ndarray  # see `drift_beyond`
-    spread: np.ndarray  # (column,) of the record; empty unless these are forecasts
     tested_steps: float  # the length of record on which forecasts were tested
 
     @classmethod
-    def fit(
-        cls,
-        covariates: dict[str, np.ndarray],
-        misses: np.ndarray,
-        clusters: np.ndarray,
-        columns: np.ndarray,
-        data: Observations,
-        steps: np.ndarray | float,
-        reach: float,
-    ) -> "Band":
-        """For forecasts, which no time in the record is special to, `steps` is the tested length instead."""
-        tested_steps, times = (0.0, steps) if isinstance(steps, np.ndarray) else (steps, None)
+    def fit(cls, covariates: dict[str, np.ndarray], misses: np.ndarray, backtest: Backtest) -> "Band":
+        data, clusters, columns, reach = (
+            backtest.gaps.data,
+            backtest.clusters,
+            backtest.columns,
+            backtest.reach,
+        )
+        is_forecast = backtest.gaps.kind == "future"
+        tested_steps, times = (backtest.tested_steps, None) if is_forecast else (0.0, backtest.steps)
         width = data.values.shape[1] if data.share == 1 else 0
         sizes = np.abs(misses) + 1e-3 * np.mean(np.abs(misses)) + 1e-100
         gaps = clusters.max() + 1
@@ -99,6 +96,7 @@ class Band:
             scores[~rest] /= np.exp(own @ centred[:, ~rest])
         independent = gaps * (len(misses) / gaps) ** (0.25 * (times is not None))
         factor = coverage_factor(scores, independent, not data.fields) / np.exp(powers @ logs.mean(axis=1))
+        factor *= unproven_gain(backtest, misses, independent)
         margin = logs.std(axis=1) / 2
         limits = np.column_stack([logs.min(axis=1) - margin, logs.max(axis=1) + margin])
         floors, intercept = np.pad(floors, (0, len(levels))), float(np.log(factor + 1e-100))
@@ -113,14 +111,14 @@ class Band:
             bins,
             reach,
             drift_beyond(data, reach),
-            data.spread if tested_steps else np.zeros(0),
             tested_steps,
         )
 
     def std(
-        self, covariates: dict[str, np.ndarray], given: Observations, query: Query, nearest: np.ndarray
+        self, covariates: dict[str, np.ndarray], posterior: np.ndarray, given: Observations, query: Query
     ) -> np.ndarray:
-        """`nearest` is each entry's distance from an observation of its column."""
+        """`posterior` is the deviation that the models' own assumptions give."""
+        nearest = Brackets.of(given, query).nearest
         values = [covariates[name] for name in self.names]
         values += [self.by_column[query.columns]] if len(self.by_column) else []
         values += [np.interp(given.steps, self.bins, table)[query.rows] for table in self.by_time]
@@ -129,22 +127,28 @@ class Band:
             total += power * np.log(value + floor).clip(*limits)
         claimed = np.log(values[0] + self.floors[0])
         untested = claimed - claimed.clip(*self.limits[0])
-        untested *= np.where(untested < 0, 0.3, 1)  # a claim to do better than was ever seen is half believed
-        std = np.exp(total + untested)
+        # A claim to do better than was ever seen is only partly believed.
+        std = np.exp(total + 0.3 * untested.clip(max=0))
+        std *= np.maximum(np.exp(untested.clip(0)), self._drift(query, nearest))
         if self.tested_steps:
-            lost = np.minimum(std * np.exp(untested).clip(1, LOST), self.spread[query.columns])
             # Forecasts from nearby origins share their errors, so a long lead was tested only a few times.
-            repeats = 1 + self.tested_steps / np.minimum(nearest, self.reach)
-            return np.maximum(
-                np.maximum(std, np.exp(total) * self._drift(query, nearest)) * student_factor(repeats), lost
-            )
-        return np.maximum(std, np.exp(total + untested.clip(max=0)) * self._drift(query, nearest))
+            std *= student_factor(1 + self.tested_steps / np.minimum(nearest, self.reach))
+        # Where the models feel far less sure than they ever did in the backtest, only they can say how much.
+        return np.maximum(std, posterior * untested.clip(0, 1))
 
     def _drift(self, query: Query, nearest: np.ndarray) -> np.ndarray | float:
         if not self.drift.size:
             return 1.0
         tested, exponent, aliasing = self.drift[:, query.columns]
         return aliasing * np.maximum(nearest / tested, 1) ** exponent
+
+
+def unproven_gain(backtest: Backtest, misses: np.ndarray, independent: float) -> float:
+    """A factor that takes back some of the gain over the baselines: on a handful of errors it may be luck."""
+    baseline = min(np.linalg.norm(own) for estimator, own in backtest.misses.items() if estimator.is_baseline)
+    return float(
+        np.clip(baseline / (np.linalg.norm(misses) + 1e-100), 1, 10) ** min((5 / independent) ** 2, 1)
+    )
 
 
 def _logs(covariates: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:

@@ -7,13 +7,15 @@ import numpy as np
 
 from koopman_core.selection.ensemble import Ensemble, FittedEnsemble
 from koopman_core.selection.estimator import Fitted, Prediction
-from koopman_core.selection.folds import Kind, absent_gaps, future_gaps, hole_gaps, recent
+from koopman_core.selection.folds import OUTAGE, Kind, absent_gaps, future_gaps, hole_gaps, recent
 from koopman_core.selection.independence import independent_blocks
 from koopman_core.selection.report import Report
 from koopman_core.series.brackets import Brackets
 from koopman_core.series.observations import Observations, Query
 
 Choice = Callable[[Kind], Ensemble]
+
+REFITS = 4
 
 
 def _blocks(given: Observations, choice: Choice) -> list[np.ndarray]:
@@ -41,20 +43,23 @@ def answer(given: Observations, query: Query, choice: Choice, seed: int) -> tupl
     reports = []
     for columns in _blocks(given, choice):
         index, own = _within(query, columns, given.values.shape[1])
-        for members, prediction, report in _by_kind(given.select(columns), own, choice, seed):
+        for members, prediction, report in _by_kind(given.select(columns), own, given.present, choice, seed):
             mean[index[members]], variance[index[members]] = prediction
             reports.append(replace(report, columns=columns))
     return Prediction(mean, variance), reports
 
 
 def _by_kind(
-    given: Observations, query: Query, choice: Choice, seed: int
+    given: Observations, query: Query, present: np.ndarray, choice: Choice, seed: int
 ) -> Iterator[tuple[np.ndarray, Prediction, Report]]:
+    """`present` flags the times at which the record has a value, if perhaps in another block."""
     data, rows = _observed_rows(given), np.arange(len(given))
     brackets = Brackets(given, Query(rows, np.zeros_like(rows)), whole_rows=True)
     is_empty, has_past, has_future = given.coverage == 0, brackets.before >= 0, brackets.after >= 0
     # In a run where this block saw nothing, its columns' means are all that can be said.
     is_inner = is_empty & (has_past == has_future)
+    # A short hole at the record's edge is not worth a forecaster of its own.
+    is_inner |= is_empty & present & (brackets.nearest < OUTAGE * data.spacing)
     kinds = []
     if len(members := np.flatnonzero(~is_empty[query.rows])):
         holes = Query((np.cumsum(~is_empty) - 1)[query.rows[members]], query.columns[members])
@@ -66,13 +71,19 @@ def _by_kind(
         yield members, ensemble.predict(gaps.given, gaps.query), report
     # The time before a record is the future of that record in reverse.
     for is_open, backward in ((has_past & ~has_future, False), (has_future & ~has_past, True)):
-        members = np.flatnonzero((is_empty & is_open)[query.rows])[:: -1 if backward else 1]
+        members = np.flatnonzero((is_empty & is_open & ~is_inner)[query.rows])[:: -1 if backward else 1]
         if len(members):
             wanted, record = query.take(members), given.reversed() if backward else given
             wanted = Query(len(given) - 1 - wanted.rows, wanted.columns) if backward else wanted
-            ensemble, report = choice("future").learn(future_gaps(_observed_rows(record)))
+            ensemble, report = _forecasting(record, choice)
             counts = np.bincount(wanted.columns, minlength=len(report.wanted))
             yield members, _continued(ensemble, record, wanted), replace(report, wanted=counts)
+
+
+def _forecasting(given: Observations, choice: Choice) -> tuple[FittedEnsemble, Report]:
+    """A named method is refitted only once: its band alone is at stake, and a fit may be slow."""
+    ensemble = choice("future")
+    return ensemble.learn(future_gaps(_observed_rows(given), refits=1 if ensemble.named else REFITS))
 
 
 def _continued(ensemble: FittedEnsemble, given: Observations, query: Query) -> Prediction:
@@ -102,7 +113,7 @@ class Forecaster(Fitted):
     @classmethod
     def learn(cls, data: Observations, choice: Choice) -> "Forecaster":
         blocks = _blocks(data, choice)
-        fits = [choice("future").learn(future_gaps(_observed_rows(data.select(block)))) for block in blocks]
+        fits = [_forecasting(data.select(block), choice) for block in blocks]
         reports = tuple(
             replace(report, columns=block) for block, (_, report) in zip(blocks, fits, strict=True)
         )

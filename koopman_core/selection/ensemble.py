@@ -8,7 +8,6 @@ import numpy as np
 from koopman_core.errors import KoopmanError
 from koopman_core.progress import track
 from koopman_core.selection.backtest import (
-    CLEAR_WIN,
     NO_SKILL,
     ROUNDING_ERROR,
     Backtest,
@@ -17,29 +16,22 @@ from koopman_core.selection.backtest import (
     relative_error,
 )
 from koopman_core.selection.blend import (
-    DISTANCES,
-    PARTS,
     STRATA,
     Blend,
-    Evidence,
-    pools_of,
-    strata_of,
-    unusual_columns,
 )
 from koopman_core.selection.calibration import CLAIMED, Band
 from koopman_core.selection.denoising import denoised, wiener_gains
 from koopman_core.selection.estimator import Estimator, Fitted, Prediction
 from koopman_core.selection.folds import Gaps
 from koopman_core.selection.report import Report
+from koopman_core.selection.weighing import BEYOND_NOISE, Weighing, credible, weigh
 from koopman_core.series.brackets import Brackets
 from koopman_core.series.observations import Observations, Query
 
 BUDGET, BUDGET_PER_ENTRY = 4.0, 2e-5  # seconds that one estimator's answer may cost
-PRICE, HIGHEST_PRICE = 0.004, 0.08  # the share of the error that a second of an estimator must save
 DECISIVE = 2e-3  # of linear interpolation's error; nothing else need be tried
-SMALL_ERROR = 0.1  # of the fluctuation; no search brings noise down to it, and no runaway forecast has it
+FOLLOWED = 0.3  # of the better baseline's error; a forecast this good has followed a real trend
 FEW_ROWS = 20  # any setting learned from so few has learned the hidden ones too, so each fold learns anew
-LUCK = 0.7  # the share of its error that chance can save a model in one test
 REACH = 0.5  # of the observed range; an estimate that has not proved itself goes no farther beyond it
 
 
@@ -71,18 +63,26 @@ class FittedEnsemble(Fitted):
         return replace(self, members=(Blank(),))
 
     def predict(self, given: Observations, query: Query) -> Prediction:
-        mean, covariates = self.combine([predicted(m, given, query) for m in self.members], given, query)
+        parts, weights = (
+            [predicted(member, given, query) for member in self.members],
+            self.weights(given, query),
+        )
+        mean, covariates = self.combine(parts, weights, given, query)
         if self.band is None:
             return Prediction(mean, 4 * np.maximum(given.spread, 1)[query.columns] ** 2)
-        return Prediction(
-            mean, self.band.std(covariates, given, query, Brackets.of(given, query).nearest) ** 2
-        )
+        posterior = np.zeros(len(mean))
+        for member, part, weight in zip(self.members, parts, weights, strict=True):
+            posterior += weight * part.variance if member.is_posterior and part.variance is not None else 0
+        return Prediction(mean, self.band.std(covariates, np.sqrt(posterior), given, query) ** 2)
+
+    def weights(self, given: Observations, query: Query) -> np.ndarray:
+        return self.blend.at(given, query, gradual=self.is_forecast)
 
     def combine(
-        self, parts: list[Prediction], given: Observations, query: Query
+        self, parts: list[Prediction], weights: np.ndarray, given: Observations, query: Query
     ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         """The blend, and non-negative numbers for each entry that may grow or shrink with its error."""
-        brackets, weights = Brackets.of(given, query), self.blend.at(given, query, self.is_forecast)
+        brackets = Brackets.of(given, query)
         bridge = np.minimum(brackets.bridge, self.band.reach if self.band else np.inf)
         means = [
             denoised(_bounded(part.mean, limits, query), gains, given, query)
@@ -138,32 +138,23 @@ class Ensemble:
     def learn(self, gaps: Gaps) -> tuple[FittedEnsemble, Report]:
         if sum(len(fold.truth) for fold in gaps.folds) < (1 if gaps.kind == "future" or self.named else 2):
             return self._untested(gaps)
-        backtest = self._backtest(gaps)
-        strata = np.concatenate([strata_of(fold.given, fold.query, gaps.unit) for fold in gaps.folds])
-        emphasis = _emphasis(gaps, strata)
-        gains = {}
+        backtest, gains = self._backtest(gaps), {}
         for estimator in backtest.misses if gaps.kind == "absent" and not self.named else ():
-            if estimator not in self.baselines:
+            if not estimator.is_baseline:
                 gains[estimator], backtest.misses[estimator] = wiener_gains(
                     backtest, backtest.misses[estimator]
                 )
-        tried = [self.estimators[-1]] if self.named else _credible(backtest)
-        chosen, blend, misses = _blended(backtest, tried, strata, emphasis)
-        mean_misses = backtest.misses[self.baselines[0]]
-        has_skill = relative_error(emphasis * misses, emphasis * mean_misses) < NO_SKILL - 0.3 / np.sqrt(
-            len(misses)
-        )
-        if not (has_skill or self.named) and len(misses) >= 20:
-            chosen, blend, misses = _blended(backtest, [self.baselines[0]], strata, emphasis)
+        weighing = weigh(backtest, [self.estimators[-1]] if self.named else credible(backtest))
+        mean, emphasis = self.baselines[0], backtest.emphasis
+        error = relative_error(emphasis * weighing.misses, emphasis * backtest.misses[mean])
+        has_skill = bool(error < NO_SKILL - 0.3 / np.sqrt(len(emphasis)))
         ensemble = self._calibrated(
-            backtest, chosen, blend, tuple(gains.get(e, np.zeros(0)) for e in chosen), misses
+            backtest, weighing, tuple(gains.get(e, np.zeros(0)) for e in weighing.chosen)
         )
         sample = gaps.query.take(slice(None, None, 1 + len(gaps.query.rows) // 50_000))
-        shares = blend.at(gaps.given, sample).mean(axis=1)
-        report = Report.of(backtest, dict(zip(chosen, shares, strict=True)), misses, emphasis)
-        return replace(ensemble, members=tuple(_final(e, gaps) for e in chosen)), replace(
-            report, has_skill=has_skill, reach=backtest.reach
-        )
+        shares = dict(zip(weighing.chosen, weighing.blend.at(gaps.given, sample).mean(axis=1), strict=True))
+        members = tuple(_final(estimator, gaps) for estimator in weighing.chosen)
+        return replace(ensemble, members=members), Report.of(backtest, shares, weighing.misses, has_skill)
 
     def _untested(self, gaps: Gaps) -> tuple[FittedEnsemble, Report]:
         only = self.estimators[-1] if self.named else self.baselines[0]
@@ -177,52 +168,46 @@ class Ensemble:
         return ensemble, Report.untested(gaps, only)
 
     def _backtest(self, gaps: Gaps) -> Backtest:
-        backtest, searchers = Backtest(gaps), []
+        backtest, is_short = Backtest(gaps), len(gaps.data) <= FEW_ROWS
         budget = BUDGET + BUDGET_PER_ENTRY * gaps.given.values.size
+        unproven: list[Estimator] = []
         for estimator in track([*self.baselines, *self.estimators], "Trying estimators"):
-            is_optional = not self.named and estimator not in self.baselines
-            if is_optional and self._is_decided(backtest, searchers):
+            is_optional = not (self.named or estimator.is_baseline)
+            if is_optional and self._is_decided(backtest, unproven):
                 break
             if not is_optional or estimator.cost(gaps.given, gaps.query) <= budget:
-                backtest.enter(estimator, afresh=len(gaps.data) <= FEW_ROWS)
-                is_hopeful = backtest.errors.get(estimator, 0) > 100 * ROUNDING_ERROR
-                if (
-                    estimator.searches
-                    and gaps.kind != "future"
-                    and not gaps.isolated
-                    and is_hopeful
-                    and len(gaps.data) > FEW_ROWS
-                ):
-                    searchers.append(estimator)
-        # Many modes can trace a hidden outage that their search has seen, whatever the record is.
-        for estimator in searchers:
-            rivals = [error for other, error in backtest.errors.items() if other not in searchers]
+                backtest.enter(estimator, afresh=is_short)
+                if not is_short and may_have_traced(backtest, estimator):
+                    unproven.append(estimator)
+        for estimator in unproven:
+            rivals = [error for other, error in backtest.errors.items() if other not in unproven]
             if self.named or backtest.errors[estimator] < min(rivals):
                 backtest.enter(estimator, afresh=True)
             else:
                 backtest.withdraw(estimator)
         if self.named and self.estimators[-1] in backtest.failures:
-            raise backtest.failures[self.estimators[-1]]
+            raise KoopmanError(backtest.failures[self.estimators[-1]])
         return backtest
 
     def _is_decided(self, backtest: Backtest, unproven: list[Estimator]) -> bool:
-        """Whether the error is so small, in every column that could have its own weights, that none can gain."""
+        """Whether the error is so small already, with each column's best, that no other need be tried."""
         proven = [misses for estimator, misses in backtest.misses.items() if estimator not in unproven]
         squares = np.array([backtest.by_column(misses) for misses in (backtest.fluctuations, *proven)])
         best = np.sqrt(squares[1:].min(axis=0).sum() / (squares[0].sum() + 1e-300))
+        if (
+            backtest.gaps.kind == "future"
+            and best < BEYOND_NOISE
+            and backtest.is_white(proven[squares[1:].sum(axis=1).argmin()])
+        ):
+            return True
         # On a finely sampled record any spline is far ahead of linear interpolation, which proves little.
         linear = backtest.errors[self.baselines[1]]
         return bool(best < ROUNDING_ERROR or (linear > 0.02 and best < DECISIVE * min(linear, 0.5)))
 
     def _calibrated(
-        self,
-        backtest: Backtest,
-        chosen: list[Estimator],
-        blend: Blend,
-        gains: tuple[np.ndarray, ...],
-        misses: np.ndarray,
+        self, backtest: Backtest, weighing: Weighing, gains: tuple[np.ndarray, ...]
     ) -> FittedEnsemble:
-        gaps, data = backtest.gaps, backtest.gaps.data
+        gaps, (chosen, blend, misses) = backtest.gaps, weighing
         brackets = [Brackets.of(fold.given, fold.query) for fold in gaps.folds]
         scales = []
         for estimator in chosen:
@@ -238,102 +223,37 @@ class Ensemble:
             (), blend, None, np.array(scales), bounds, gains, gaps.kind == "future", self.probes
         )
         each = [
-            ensemble.combine([backtest.predictions[e][number] for e in chosen], fold.given, fold.query)[1]
+            ensemble.combine(
+                [backtest.predictions[e][number] for e in chosen],
+                ensemble.weights(fold.given, fold.query),
+                fold.given,
+                fold.query,
+            )[1]
             for number, fold in enumerate(gaps.folds)
         ]
-        band = Band.fit(
-            {name: np.concatenate([covariates[name] for covariates in each]) for name in each[0]},
-            misses,
-            backtest.clusters,
-            backtest.columns,
-            data,
-            backtest.tested_steps if gaps.kind == "future" else backtest.steps,
-            backtest.reach,
-        )
-        return replace(ensemble, band=band)
+        covariates = {name: np.concatenate([own[name] for own in each]) for name in each[0]}
+        return replace(ensemble, band=Band.fit(covariates, misses, backtest))
 
     def _bounds(self, backtest: Backtest, estimator: Estimator) -> np.ndarray:
-        """A model may run away past the leads that were tested. Only one that followed a trend there is free."""
+        """A model may run away past the tested leads. Only one that followed a trend there is free."""
         data = backtest.gaps.data
         low, high = np.fmin.reduce(data.values, axis=0), np.fmax.reduce(data.values, axis=0)
         if backtest.gaps.kind != "future" or self.named:
             return np.array([[-np.inf], [np.inf]])
-        followed = backtest.errors[estimator] < 3 * SMALL_ERROR * min(
-            backtest.errors[e] for e in self.baselines
-        )
+        followed = backtest.errors[estimator] < FOLLOWED * min(backtest.errors[e] for e in self.baselines)
         room = np.inf if followed else REACH * (high - low)
         return np.array([low - room, high + room])
 
 
-def _emphasis(gaps: Gaps, strata: np.ndarray) -> np.ndarray:
-    """Factors on the errors that give each stratum the share that it has among the real holes."""
-    if gaps.kind != "holes":
-        return np.ones(len(strata))
-    real = strata_of(gaps.given, gaps.query, gaps.unit)
-    hidden, wanted = (np.bincount(numbers, minlength=STRATA) / len(numbers) for numbers in (strata, real))
-    return np.sqrt(np.clip(wanted[strata] / hidden[strata], 0.01, 4))
-
-
-def _credible(backtest: Backtest) -> list[Estimator]:
-    """A search finds something even in noise, so what it found must win clearly."""
-    modest = min(error for estimator, error in backtest.errors.items() if not estimator.searches)
-    return [
-        estimator
-        for estimator, error in backtest.errors.items()
-        if not estimator.searches
-        or backtest.gaps.kind == "future"
-        or error < max(CLEAR_WIN * modest, SMALL_ERROR)
-    ]
-
-
-def _blended(
-    backtest: Backtest, tried: list[Estimator], strata: np.ndarray, emphasis: np.ndarray
-) -> tuple[list[Estimator], Blend, np.ndarray]:
-    """The estimators worth their cost, their weights, and the errors of weights that had not seen each gap."""
-    gaps, data, rows = backtest.gaps, backtest.gaps.data, backtest.rows
-    misses = np.array([backtest.misses[estimator] for estimator in tried])
-    own = unusual_columns(data, np.array([backtest.by_column(row) for row in misses]))
-    pools = pools_of(data, own)
-    # On clean data a few gaps that defeat every estimator hold most of the error, and must not decide alone.
-    least = np.min([np.sqrt(np.bincount(rows, row**2) / np.bincount(rows)) for row in misses], axis=0)
-    factors = emphasis / np.sqrt(least + 10 * np.median(least) + 1e-100)[rows]
-    handicapped = misses * factors / factors.mean()
-    if gaps.kind == "future":
-        # Of many models one will have been lucky, the more so the fewer independent tests a lead has.
-        luck = 1 + LUCK / np.sqrt(
-            1
-            + backtest.tested_steps
-            / gaps.unit
-            / np.append(DISTANCES, np.inf)[strata.clip(max=len(DISTANCES))].clip(max=backtest.reach)
-        )
-        handicapped[[not estimator.is_baseline for estimator in tried]] *= luck
-    size, pools = len(own) + data.variables.max() + 1, pools[backtest.columns]
-    evidence = Evidence.of(handicapped, pools, strata, backtest.clusters, size)
-    kept = evidence.contenders()
-    prices = [min(PRICE * e.cost(gaps.given, gaps.query) / data.share, HIGHEST_PRICE) for e in tried]
-    for costly in sorted(
-        (index for index in kept if prices[index] > PRICE), key=lambda index: -prices[index]
-    ):
-        rest = kept[kept != costly]
-        if (
-            len(rest)
-            and evidence.among(rest).loss() < (1 + prices[costly]) ** 2 * evidence.among(kept).loss()
-        ):
-            kept = rest
-    evidence, parts = evidence.among(kept), backtest.clusters % PARTS
-    unseen = np.array([evidence.weights(part) for part in range(PARTS)])[parts, pools, strata]
-    weights = evidence.weights()
-    used = weights.any(axis=(0, 1))
-    blend = Blend(weights[:, :, used], own, gaps.unit)
-    return [tried[index] for index in kept[used]], blend, np.einsum("em,me->e", unseen, misses[kept])
+def may_have_traced(backtest: Backtest, estimator: Estimator) -> bool:
+    """Many modes can trace a hidden outage that their search has seen, whatever the record is."""
+    is_exact = backtest.errors.get(estimator, 0) < 100 * ROUNDING_ERROR
+    return estimator.searches and backtest.gaps.kind != "future" and not (backtest.gaps.isolated or is_exact)
 
 
 def _final(estimator: Estimator, gaps: Gaps) -> Fitted:
-    """Fitted to the whole record. A forecast's backtest has settings already, which only a costly one keeps."""
-    if gaps.kind != "future":
-        return learned(estimator, gaps.data)
-    tested = learned(estimator, gaps.folds[0].training)
+    """Fitted to the whole record or, where its end defeats a search that worked before, to the most of it."""
     try:
-        return learned(estimator, gaps.data, tested if estimator.cost(gaps.given, gaps.query) > 1 else None)
+        return learned(estimator, gaps.data)
     except KoopmanError:
-        return tested
+        return learned(estimator, gaps.folds[-1].training, learned(estimator, gaps.folds[0].training))

@@ -16,7 +16,9 @@ class Prediction(NamedTuple):
 
 
 class Fitted(ABC):
-    """What was learned: a frozen dataclass of arrays, numbers and such dataclasses, which saves and pickles."""
+    """What was learned: a frozen dataclass of arrays, numbers and its like, which saves and pickles."""
+
+    is_posterior: ClassVar[bool] = False  # whether its variance is right in size too, as far as its model is
 
     @property
     def memory(self) -> int:
@@ -33,6 +35,7 @@ class Estimator(ABC):
 
     # Whether learning is a search that can trace anything, so that it must not have seen a hidden outage.
     searches: ClassVar[bool] = False
+    has_settings: ClassVar[bool] = True  # whether `like` can save it any work
     is_baseline: ClassVar[bool] = False
 
     @property

@@ -96,6 +96,7 @@ def moved_holes(data: Observations, rng: np.random.Generator) -> np.ndarray:
     available = np.bincount(owner, data.counts if sideways else counts)
     owed = np.bincount(pool) / np.bincount(pool // 3)[np.arange(pool.max() + 1) // 3].clip(1)
     owed *= available[np.arange(len(owed)) // 3] * min(0.6 * HIDDEN_SHARE, MOST_ENTRIES / available.sum())
+    owed[1::3] = np.maximum(owed[1::3], 1.5 * LONG_HOLE) * (owed[1::3] > 0)
     chance = HIDDEN_SHARE * (available.sum() + len(rows)) / len(rows) / (1 + data.is_complex)
     for _ in range(MOST_SHIFTS):
         drawn = np.flatnonzero((rng.random(labels.max() + 1) < chance)[labels])
@@ -142,13 +143,15 @@ def absent_gaps(
 ) -> list[tuple[np.ndarray, Gaps]]:
     """Entries of empty rows between observed ones, by the length of their gap; and which they are."""
     rows, compact = query.by_row()
-    spans = np.add(*Brackets(given, Query(rows, np.zeros_like(rows)), whole_rows=True).distances)
+    brackets = Brackets(given, Query(rows, np.zeros_like(rows)), whole_rows=True)
+    spans = np.add(*brackets.distances)
+    spans = np.where(np.isfinite(spans), spans, 2 * brackets.nearest)
     level = np.floor(np.log(np.maximum(spans / data.spacing, 1)) / np.log(OUTAGE))
     levels = np.unique(level)
     for shorter, longer in zip(levels[:-1], levels[1:], strict=True):
         if spans[level == longer].mean() < ALIKE * spans[level == shorter].mean():
             level[level == shorter] = longer
-    mean_spacing = np.diff(data.steps)[np.diff(data.run) == 0].mean()
+    mean_spacing = np.append(np.diff(data.steps)[np.diff(data.run) == 0], data.spacing).mean()
     found = []
     for value in np.unique(level):
         members, span = np.flatnonzero((level == value)[compact.rows]), spans[level == value].mean()
@@ -170,7 +173,7 @@ def absent_gaps(
 
 
 def hidden_windows(data: Observations, length: int, rows: int, rng: np.random.Generator) -> np.ndarray:
-    """(window, row): about so many `rows`, in windows about `length` long with observed rows on both sides."""
+    """(window, row): about so many `rows`, in windows about `length` long between observed rows."""
     count = len(data)
     length = max(min(length, count // 4), 1)
     while True:
@@ -200,21 +203,24 @@ def hidden_windows(data: Observations, length: int, rows: int, rng: np.random.Ge
     return np.sort(chosen).astype(int)[:, None] + np.arange(length)
 
 
-def future_gaps(data: Observations, longest: int = LONGEST_LEAD) -> Gaps:
-    """Forecasts of the last third, from many origins, by estimators that learned from the rest.
+def future_gaps(data: Observations, longest: int = LONGEST_LEAD, refits: int = 1) -> Gaps:
+    """Forecasts of the last third, from many origins, by estimators that learned from what came before.
 
-    They do not depend on how far ahead anyone asks, so that one fit serves every horizon.
+    They learn `refits` times along the way, since a record can enter states that it never showed before.
+    The folds do not depend on how far ahead anyone asks, so that one fit serves every horizon.
     """
     rows = np.arange(len(data))
     firsts, ends = np.searchsorted(data.run, data.run), np.searchsorted(data.run, data.run, side="right")
     split = max(len(data) - max(len(data) // 3, 2), 2)
-    training, lead = data.subset(slice(split)), int(np.clip((ends - firsts).max() // 3, 1, longest))
+    lead = int(np.clip((ends - firsts).max() // 3, 1, longest))
     origins = rows[(rows >= split) & (rows - firsts >= (ends - firsts) // 2) & (rows > firsts)]
     folds = []
-    for origin in evenly(origins, ENOUGH_ORIGINS):
-        start = max(origin - CONTEXT, firsts[origin])
-        stretch = data.subset(slice(start, min(origin + lead, ends[origin])))
-        folds.append(_hiding_rows(stretch, slice(origin - start, None), training))
+    for group in np.array_split(evenly(origins, ENOUGH_ORIGINS), refits):
+        training = data.subset(slice(group[0] if len(group) else 0))
+        for origin in group:
+            start = max(origin - CONTEXT, firsts[origin])
+            stretch = data.subset(slice(start, min(origin + lead, ends[origin])))
+            folds.append(_hiding_rows(stretch, slice(origin - start, None), training))
     ahead = Moments(data.steps[-1] + np.arange(1.0, lead + 1), np.full(lead, data.run[-1]))
     given, wanted = recent(data).including(ahead)
     query = Query.where(given.missing & np.isin(np.arange(len(given)), wanted)[:, None])
@@ -229,5 +235,5 @@ def recent(data: Observations) -> Observations:
 def held_out_blocks(
     position: np.ndarray, length: np.ndarray | int, blocks: int, held: tuple[int, ...]
 ) -> np.ndarray:
-    """Flags of the positions in the `held` ones of equal blocks. Single rows would be like their neighbours."""
+    """Flags of the positions in the `held` ones of equal blocks. Single rows are like their neighbours."""
     return np.isin(blocks * position // length, held)

@@ -44,7 +44,7 @@ def _autocorrelations(values: np.ndarray) -> np.ndarray:
 
 
 def independent_blocks(data: Observations) -> list[np.ndarray]:
-    """Apart from the rest, each column with no sign of a link to another: at any short lag, in value or activity."""
+    """Sets apart each column with no sign of a link to another, at any short lag, in value or activity."""
     everything, live = [np.arange(data.values.shape[1])], data.live
     rows = np.flatnonzero(data.coverage)[:MOST_ROWS]
     values = data.values[np.ix_(rows, live)] if data.is_table else np.zeros((0, 0))

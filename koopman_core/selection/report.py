@@ -33,9 +33,10 @@ class Report:
         backtest: Backtest,
         shares: dict[Estimator, float],
         misses: np.ndarray,
-        emphasis: np.ndarray,
+        has_skill: bool,
     ) -> "Report":
         gaps, each = backtest.gaps, {estimator.name: own for estimator, own in backtest.misses.items()}
+        emphasis = backtest.emphasis
         each[BLEND], counts = misses, backtest.by_column(emphasis)
         return cls(
             gaps.kind,
@@ -51,6 +52,8 @@ class Report:
                 for name, own in each.items()
             },
             len(misses),
+            backtest.reach,
+            has_skill,
         )
 
     @classmethod

@@ -25,7 +25,7 @@ class Brackets:
     @classmethod
     def of(cls, given: Observations, query: Query) -> "Brackets":
         """Shared among those who ask the same. They hold `query`, so its identity stays its own."""
-        return given.shared(lambda _: cls(given, query), (cls, id(query)))
+        return given.shared(lambda _: cls(given, query), ("brackets", id(query)))
 
     def beyond(self, rows: np.ndarray, direction: int) -> np.ndarray:
         """The next observed row past `rows`; -1 where there is none in the run, or `rows` is -1."""

@@ -58,7 +58,7 @@ def step_factor(model: Model) -> np.ndarray:
 
 
 def orthonormal_step(model: Model) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """C = [R₁₂; R₂₂] R₁₁⁻¹; R₁₁⁻¹, which makes the observables orthonormal on the pairs; and the state in those.
+    """C = [R₁₂; R₂₂] R₁₁⁻¹; R₁₁⁻¹, which makes the observables orthonormal; and the state in those.
 
     The top of C is the Koopman matrix; the rest is what one step carries out of the dictionary's span.
     """

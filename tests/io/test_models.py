@@ -10,6 +10,7 @@ import xarray as xr
 
 import koopman_core as kc
 from koopman_core.io import models
+from koopman_core.io.model_parts import MODULES
 from koopman_core.io.models import KINDS, is_model_file
 from koopman_core.series.snapshots import Snapshots
 
@@ -37,6 +38,39 @@ def test_version_1_files_still_give_their_forecast(kind):
     expected = np.loadtxt(FIXTURES / f"v1-{kind}.txt", ndmin=2)
     assert model.dynamics.kind == kind
     np.testing.assert_allclose(np.asarray(model.forecast(10)).reshape(10, -1), expected, atol=1e-8)
+
+
+@pytest.mark.parametrize("path", sorted(FIXTURES.glob("v2-*.nc")), ids=lambda path: path.stem)
+def test_version_2_files_still_give_their_forecast_and_band(path):
+    found = np.reshape(kc.load(path).forecast(10, return_std=True), (20, -1))
+    np.testing.assert_allclose(found, np.loadtxt(path.with_suffix(".txt"), ndmin=2), rtol=1e-6, atol=1e-7)
+
+
+def test_the_version_2_files_hold_every_part_that_the_format_names():
+    documents = b""
+    for path in FIXTURES.glob("v2-*.nc"):
+        with netCDF4.Dataset(path) as file:
+            documents += file["outlook/scalars"][...].tobytes()
+    assert [name for name in MODULES if f'"$part": "{name}"'.encode() not in documents] == []
+
+
+def test_a_version_1_file_says_what_it_lacks_and_can_be_saved_again(path):
+    model = reloaded(kc.load(FIXTURES / "v1-linear.nc"), path)
+    np.testing.assert_allclose(model.forecast(10), np.loadtxt(FIXTURES / "v1-linear.txt"), atol=1e-8)
+    assert list(kc.forecast(model, 10)) == ["height"]
+    for ask in (lambda: model.forecast(10, return_std=True), lambda: kc.pseudospectrum(model, [1j])):
+        with pytest.raises(kc.KoopmanError, match="version 1"):
+            ask()
+
+
+@pytest.mark.parametrize(
+    "method", [kc.DMD(), kc.EDMD(), kc.MpEDMD(), kc.KernelEDMD(centers=10), kc.HankelDMD()]
+)
+def test_a_loaded_model_gives_its_pseudospectrum_and_spectral_measure(path, method):
+    model, points = method.fit(wave(noise=0.1)), np.linspace(-3, 3, 7)
+    loaded = reloaded(model, path)
+    for analysis, where in ((kc.pseudospectrum, np.exp(1j * points)), (kc.spectral_measure, points)):
+        np.testing.assert_allclose(analysis(loaded, where), analysis(model, where), rtol=1e-9)
 
 
 def test_a_new_process_predicts_identically_without_jax(path):
@@ -116,7 +150,7 @@ def test_a_wide_basis_moves_in_blocks(path, monkeypatch):
 
 @pytest.mark.parametrize(
     ("attribute", "value", "message"),
-    [("koopman_model_version", 2, "version 2.*newer.*upgrade"), ("kind", "json.loads", "unknown kind")],
+    [("koopman_model_version", 3, "version 3.*newer.*upgrade"), ("kind", "json.loads", "unknown kind")],
 )
 def test_files_from_the_future_are_refused(path, attribute, value, message):
     kc.DMD().fit(wave()).save(path)

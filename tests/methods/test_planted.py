@@ -3,6 +3,7 @@
 W is sin(x - pi t) on 32 points, at t = 0.05 k: frequency 0.5, no growth.
 """
 
+import pickle
 import re
 import tracemalloc
 from functools import cache
@@ -119,9 +120,11 @@ def test_frequencies_are_in_the_record_s_unit(name, times, unit, length):
 
 
 @every_method
-def test_holes_are_refused_with_the_way_to_fill_them(name):
-    with pytest.raises(kc.KoopmanError, match="reconstruct"):
-        fit(name, np.where(noise(200, 32) > 0.5, np.nan, wave() + 10))
+def test_holes_are_filled_before_the_fit(name):
+    model = fit(name, np.where(noise(200, 32) > 0.5, np.nan, wave()), times=T)
+    assert_finds_wave(name, model)
+    assert_close(name, model.forecast(50), wave(AFTER))
+    assert "missing values" in model.notes[0]
 
 
 @every_method
@@ -245,11 +248,15 @@ def test_no_array_is_square_in_the_long_dimension(name, count, sensors):
 
 
 @every_method
-def test_a_saved_model_predicts_identically(name, tmp_path):
-    model = of_wave(name)
-    model.save(tmp_path / "model.nc")
-    loaded = kc.load(tmp_path / "model.nc")
-    np.testing.assert_array_equal(loaded.forecast(50), model.forecast(50))
+@pytest.mark.parametrize("route", ["file", "pickle", "file and pickle"])
+def test_a_saved_model_predicts_identically(name, route, tmp_path):
+    model = loaded = of_wave(name)
+    if "file" in route:
+        model.save(tmp_path / "model.nc")
+        loaded = kc.load(tmp_path / "model.nc")
+    if "pickle" in route:
+        loaded = pickle.loads(pickle.dumps(loaded))
+    np.testing.assert_array_equal(loaded.forecast(50, return_std=True), model.forecast(50, return_std=True))
     np.testing.assert_array_equal(loaded.predict(T + 0.01), model.predict(T + 0.01))
     assert loaded.spectrum_table().equals(model.spectrum_table())
     assert loaded.notes == model.notes
@@ -266,5 +273,6 @@ def test_a_learned_method_continues_one_sensor_and_saves(name, tmp_path):
         assert_finds_wave(name, model, 1e-3)
     model.save(tmp_path / "model.nc")
     xr.testing.assert_identical(kc.load(tmp_path / "model.nc").forecast(50), model.forecast(50))
+    xr.testing.assert_identical(pickle.loads(pickle.dumps(model)).forecast(50), model.forecast(50))
     with pytest.raises(kc.KoopmanError, match="snapshots"):
         fit(name, signal[:2])

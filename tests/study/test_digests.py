@@ -13,7 +13,7 @@ def test_the_wake_depends_on_its_solver_and_on_no_plot_or_method():
 
 def test_stages_depend_on_what_they_load_indirectly():
     assert "numerics/kernels.py" in sources("study.stages.readings")
-    assert {"methods/kedmd.py", "reconstruction/flow/fill.py"} <= sources("study.stages.heldout")
+    assert {"methods/kedmd.py", "methods/flow/fill.py"} <= sources("study.stages.heldout")
     assert "study/templates/report.html" in sources("study.stages.report")
 
 

@@ -37,11 +37,15 @@ class Chart:
         centred = completed_rows(data)[1] - data.mean[data.live]
         axes = principal_axes(centred)[:, :MOST_COORDINATES]
         sizes = np.linalg.norm(centred @ axes, axis=0)
-        count = np.count_nonzero(sizes >= 1e-7 * sizes[0]) if like is None else np.shape(like.axes)[1]
+        count = (
+            np.count_nonzero(sizes >= 1e-7 * sizes[0])
+            if like is None or like.axes is None
+            else like.axes.shape[1]
+        )
         return cls(data.live, data.mean, np.pad(axes, ((0, 0), (0, MOST_COORDINATES)))[:, :count])
 
     def gridded(self, data: Observations, spare: int = 0) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The coordinates at every step, with `spare` more after each run; their runs; and the data's rows."""
+        """The coordinates at every step, with `spare` more after a run; their runs; and the data's rows."""
         firsts = np.array([rows.start for rows in data.runs()])
         run = np.searchsorted(firsts, np.arange(len(data)), side="right") - 1
         elapsed = np.rint(data.steps - data.steps[firsts[run]]).astype(int)
@@ -60,10 +64,11 @@ class Chart:
 
 @dataclass(frozen=True, eq=False)
 class FittedFlow(Fitted):
+    is_posterior = True
+
     chart: Chart
     settings: FlowSettings
     maps: Maps
-    forecasts: bool
 
     @property
     def memory(self) -> int:
@@ -71,12 +76,12 @@ class FittedFlow(Fitted):
 
     def predict(self, given: Observations, query: Query) -> Prediction:
         (rows, compact), chart, settings = query.by_row(), self.chart, self.settings
-        if self.forecasts:
+        if settings.forecasts:
             context = self.memory + CONTEXT_PACES * settings.pace * settings.thinning
             last = np.flatnonzero(given.coverage)[-1]
             first = int(np.searchsorted(given.steps, given.steps[last] - context))
             given, rows = given.subset(slice(first, None)), rows - first
-        values, run, places = chart.gridded(given, 4 * (settings.thinning - 1) * self.forecasts)
+        values, run, places = chart.gridded(given, 4 * (settings.thinning - 1) * settings.forecasts)
         filled, std = (matrix[places[rows]] for matrix in fill_with_flow(settings, self.maps, values, run))
         mean, variance = np.tile(chart.mean, (len(rows), 1)), np.ones((len(rows), len(chart.mean)))
         if chart.axes is None:
@@ -103,7 +108,7 @@ class Flow(Estimator):
         return snapshot_cost(given, query, 1.1 + 5e-6 * len(query.rows)) if given.on_grid else np.inf
 
     def learn(self, data: Observations, like: FittedFlow | None = None) -> FittedFlow:
-        chart = Chart.of(data, like and like.chart)
+        chart = Chart.of(data, like.chart if like else None)
         values, run, _ = chart.gridded(data)
         settings = (
             like.settings
@@ -123,6 +128,4 @@ class Flow(Estimator):
             raise KoopmanError(
                 "the record shows no nonlinear law, or too few whole rows to learn one; use auto"
             )
-        return FittedFlow(
-            chart, replace(settings, fallbacks=()) if self.forecasts else settings, maps, self.forecasts
-        )
+        return FittedFlow(chart, settings, maps)

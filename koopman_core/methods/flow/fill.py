@@ -47,7 +47,7 @@ def learn_maps(settings: FlowSettings, values: np.ndarray, run: np.ndarray) -> M
 
 def _own_finder(settings: FlowSettings, record: Grid, bounds: np.ndarray) -> PathFinder | None:
     flow = fit_map(settings.form, record)
-    return flow and PathFinder(settings, flow, record, interpolated(record), bounds).refitted()
+    return PathFinder(settings, flow, record, interpolated(record), bounds).refitted() if flow else None
 
 
 def fill_with_flow(
@@ -60,12 +60,14 @@ def fill_with_flow(
     record = Grid.of((values - maps.mean) / settings.scale, run)
     coarse, readout = thinned(record, settings.thinning, settings.averaged), settings.readout
     drivers = Grid.of(_driving(settings, coarse.values), coarse.run)
-    filled, std = _fill(settings, maps.flow, drivers, _driving(settings, maps.bounds))
+    own = bounds_of(record)
+    bounds = np.array([np.fmin(maps.bounds[0], own[0]), np.fmax(maps.bounds[1], own[1])])
+    filled, std = _fill(settings, maps.flow, drivers, _driving(settings, bounds))
     # A mean of n rows has 1/n of the noise variance of one.
     std = np.hypot(std, settings.errors.noise * np.sqrt(settings.thinning if settings.averaged else 1))
     if readout and maps.reader:
         filled, std = read_out(readout, maps.reader, coarse, filled, std)
-    filled = restored(filled, record, settings.thinning).clip(*maps.bounds)
+    filled = restored(filled, record, settings.thinning).clip(*bounds)
     std = restored(std, record, settings.thinning, degree=1).clip(LEAST_ERROR, LARGEST_STD)
     return (
         np.where(record.observed, values, maps.mean + filled * settings.scale),
@@ -115,7 +117,9 @@ def _fill_either_way(
     """A gap with too little history before it is entered from its far end, with a map of reversed time."""
     starts, stops = record.stretches(wanted & record.in_gaps_over(settings.short_gap))
     first, after = (limit[starts] for limit in record.run_limits)
-    early = (starts - first < settings.form.reach) & (after - stops > starts - first)
+    early = (
+        (starts - first < settings.form.reach) & (not settings.forecasts) & (after - stops > starts - first)
+    )
     backward = np.zeros(len(record.run), bool)
     backward[joined_ranges(starts[early], stops[early])] = True
     filled, std = _fill_forward(settings, flow, record, bounds, wanted & ~backward)
@@ -131,7 +135,11 @@ def _fill_forward(
     finder = None
     if wanted.any() and flow:
         finder = PathFinder(settings, flow, record, interpolated(record), bounds)
-        finder = finder.smoothed().smoothed() if settings.refits else finder
+        finder = (
+            finder.smoothed().smoothed()
+            if settings.refits or (settings.forecasts and record.has_holes)
+            else finder
+        )
     elif wanted.any():
         finder = _own_finder(settings, record, bounds)
     return (

@@ -18,7 +18,7 @@ class Grid(Observations):
 
     @cached_property
     def seen(self) -> np.ndarray:
-        return self.observed.all(axis=1)
+        return self.coverage == self.values.shape[1]
 
     @cached_property
     def run_limits(self) -> tuple[np.ndarray, np.ndarray]:

@@ -49,7 +49,11 @@ class PathFinder:
 
     @cached_property
     def outage(self) -> np.ndarray:
-        return self.record.in_gaps_over(self.settings.short_gap)
+        flags, seen = self.record.in_gaps_over(self.settings.short_gap), np.flatnonzero(self.record.coverage)
+        flags[seen.max(initial=-1) + 1 :] = (
+            True  # however few rows follow the last, they cannot be interpolated
+        )
+        return flags
 
     @cached_property
     def bridged(self) -> Grid:
@@ -83,6 +87,15 @@ class PathFinder:
         for smoother in self._smoothers(self.record, wanted):
             pieces = smoother.pieces
             start, misses = self.starts.forward(pieces, self.guess[pieces.rows])
+            if self.settings.forecasts:
+                spread = np.zeros_like(start)
+                if with_std:
+                    self._widen_open_ends(pieces, start, spread)
+                filled[pieces.rows[pieces.owned]], std[pieces.rows[pieces.owned]] = (
+                    start[pieces.owned],
+                    spread[pieces.owned],
+                )
+                continue
             astray = (misses > NEAR_MISS) | (
                 pieces.total((start == self.bounds[:, None]).any(axis=(0, 2))) > 0
             )

@@ -58,6 +58,7 @@ class Search:
         forecasts: bool,
     ) -> None:
         self.pace, self.weights, self.bandwidth, self.fewest = pace, weights, bandwidth, fewest
+        self.forecasts = forecasts
         self.record, self.hidden = record, _hidden_rows(record, WINDOW_PACES * pace, forecasts)
         self.training = record.without(self.hidden)
         self.guess = interpolated(self.training)
@@ -79,7 +80,11 @@ class Search:
             return None
         best = min(found, key=lambda candidate: candidate.error).settings
         plain = self.plain(replace(forms[0], metric=best.form.metric), free_delays)
-        return best if best.errors.noisy else replace(best, fallbacks=self.fallbacks(best.form, plain))
+        return (
+            best
+            if best.errors.noisy or self.forecasts
+            else replace(best, fallbacks=self.fallbacks(best.form, plain))
+        )
 
     def plain(self, form: MapForm, free_delays: bool) -> MapForm:
         """With the fewest delays that can hold a chaotic state, and a middling stride."""
@@ -175,7 +180,7 @@ class Search:
         gain = np.sqrt(1 + np.median(np.sum(slopes**2, axis=2), axis=0))
         noise = np.maximum(np.minimum(self.noise, miss / np.minimum(gain, 2)), LEAST_ERROR)
         errors = Errors(miss * (0.3 if noise.max() > NOISY else 1), noise, self.roughness)
-        return FlowSettings(flow.form, errors, self.pace), flow
+        return FlowSettings(flow.form, errors, self.pace, forecasts=self.forecasts), flow
 
     def _tuned(self, form: MapForm, examples: Examples, held_out: Cases) -> tuple[KernelMap, np.ndarray]:
         if self.bandwidth or form.kernel == "polynomial":  # whose span does not depend on the bandwidth

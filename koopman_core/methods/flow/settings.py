@@ -74,6 +74,7 @@ class FlowSettings:
     averaged: bool = False  # whether thinning takes means of blocks, against noise
     readout: Readout | None = None
     scale: np.ndarray | float = 1.0
+    forecasts: bool = False  # whether its paths are free runs, which meet no far end
 
     @property
     def short_gap(self) -> int:

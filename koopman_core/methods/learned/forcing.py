@@ -34,7 +34,7 @@ class ClosedLoop:
         linear = np.concatenate([coordinates, forcing], axis=1) @ self.driven_step
         return np.concatenate([linear, forcing], axis=1).clip(-self.limits, self.limits)
 
-    def onward(self, coordinates: np.ndarray) -> Iterator[np.ndarray]:
+    def snapshots_after(self, coordinates: np.ndarray) -> Iterator[np.ndarray]:
         """The snapshots that follow each row, one step after another."""
         while True:
             coordinates = self.step(coordinates)
@@ -125,7 +125,9 @@ class Trials:
         truth = windows(self.signal, self.firsts, -np.arange(self.horizon)).reshape(
             len(self.firsts), self.horizon, -1
         )
-        return np.maximum.accumulate(run_errors(loop.onward(coordinates), truth, lost=1), axis=0).clip(max=1)
+        return np.maximum.accumulate(
+            run_errors(loop.snapshots_after(coordinates), truth, lost=1), axis=0
+        ).clip(max=1)
 
     def error(self, loop: ClosedLoop) -> float:
         """Odds, so that a gain counts in proportion both for a chaotic record and for a predictable one."""

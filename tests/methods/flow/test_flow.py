@@ -5,7 +5,8 @@ from scipy.signal import lfilter
 from koopman_core.datasets.integrate import rk4
 from koopman_core.datasets.lorenz import lorenz_trajectory
 from koopman_core.errors import KoopmanError
-from koopman_core.reconstruction.flow import choose_flow, fill_with_flow
+from koopman_core.methods.flow import fill as filling
+from koopman_core.methods.flow.choice import choose_flow
 
 LORENZ = lorenz_trajectory(3000, 0.01)[1]
 
@@ -20,6 +21,10 @@ def hide(values, hidden):
 
 def one_run(values):
     return np.zeros(len(values), int)
+
+
+def fill_with_flow(settings, values, run):
+    return filling.fill_with_flow(settings, filling.learn_maps(settings, values, run), values, run)
 
 
 def fill(values, hidden, run=None, **options):
@@ -130,7 +135,7 @@ def test_stochastic_records_get_no_flow(memory, size):
 
 
 def test_too_few_pairs_get_no_flow():
-    assert choose_flow(LORENZ[:30], one_run(LORENZ[:30])) is None
+    assert choose_flow(LORENZ[:20], one_run(LORENZ[:20])) is None
     assert choose_flow(hide(LORENZ, np.arange(3000) % 2 == 1), one_run(LORENZ)) is None
 
 
@@ -155,6 +160,7 @@ def test_bad_settings_are_refused(option):
 def test_settings_serve_a_record_with_almost_nothing_left():
     values = henon(300)
     settings = choose_flow(values, one_run(values))
+    maps = filling.learn_maps(settings, values, one_run(values))
     for kept in ([], [7], [7, 8, 100]):
         given = hide(values, ~np.isin(np.arange(300), kept))
-        assert np.isfinite(fill_with_flow(settings, given, one_run(given))).all()
+        assert np.isfinite(filling.fill_with_flow(settings, maps, given, one_run(given))).all()

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
+from koopman_core.methods.flow.grid import Grid
+from koopman_core.methods.flow.kernel_map import KernelMap
+from koopman_core.methods.flow.pieces import Pieces
+from koopman_core.methods.flow.settings import Errors, MapForm
+from koopman_core.methods.flow.smoother import Smoother
 from koopman_core.numerics.kernels import KERNELS
-from koopman_core.reconstruction.flow.kernel_map import KernelMap
-from koopman_core.reconstruction.flow.pieces import Pieces
-from koopman_core.reconstruction.flow.record import Record
-from koopman_core.reconstruction.flow.settings import Errors, MapForm
-from koopman_core.reconstruction.flow.smoother import Smoother
 
 
 def random_map(kernel, rng, curvature=1.0):
@@ -27,15 +27,15 @@ def test_jacobians_match_finite_differences(kernel):
 def test_a_linear_map_gives_the_dense_gaussian_posterior():
     rng = np.random.default_rng(1)
     flow, values = random_map("gaussian", rng, curvature=0), 0.1 * rng.standard_normal((30, 2))
-    values[12:20] = np.nan
-    record = Record(values, np.zeros(30, int))
+    values[12:16], values[16:20, 0] = np.nan, np.nan
+    record = Grid.of(values, np.zeros(30, int))
     errors = Errors(np.array([0.01, 0.02]), np.array([0.03, 0.01]), np.array([0.1, 0.2]))
 
     def residuals(flat):
         path = flat.reshape(30, 2)
         model = (path[4:] - flow(np.hstack([path[:-4], path[2:-2]]))) / errors.model
-        misfit = (path - values)[record.seen] / errors.noise
-        return np.concatenate([model, misfit, np.diff(path, 3, axis=0) / errors.roughness]).ravel()
+        misfit = ((path - values) / errors.noise)[record.observed]
+        return np.r_[model.ravel(), misfit, (np.diff(path, 3, axis=0) / errors.roughness).ravel()]
 
     offset = residuals(np.zeros(60))
     matrix = np.column_stack([residuals(unit) - offset for unit in np.eye(60)])

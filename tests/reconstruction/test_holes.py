@@ -7,7 +7,9 @@ import pytest
 import xarray as xr
 from scipy import ndimage
 
-from koopman_core.reconstruction.holes import fit_holes, fitting, sampling, tiles
+from koopman_core.methods import completion
+from koopman_core.reconstruction.summary import describe
+from koopman_core.series import tiles
 from koopman_core.series.build import as_series
 
 X = np.arange(32) * 2 * np.pi / 32
@@ -28,6 +30,14 @@ def scattered(shape, share=0.3, seed=0):
 def clouds(shape):
     noise = ndimage.gaussian_filter(np.random.default_rng(1).standard_normal(shape), (0, 2, 2))
     return noise > np.quantile(noise, 0.7)
+
+
+def fit_holes(series):
+    return completion.completed(series, seed=0)
+
+
+def summary(holes):
+    return " ".join(describe(holes.reports, holes.series.layout))
 
 
 def filled(truth, mask, times=None):
@@ -118,11 +128,11 @@ def test_drifting_maps_under_clouds():
     holes, values, std = filled(truth, mask)
     error = relative_error(values, truth, mask)
     # Nothing can do better than the noise-free field.
-    assert error < 1.25 * relative_error(truth - noise, truth, mask) < holes.errors["linear"]
-    assert holes.errors["blend"] == pytest.approx(error, rel=0.3)
+    assert error < 1.25 * relative_error(truth - noise, truth, mask) < holes.reports[0].errors["linear"]
+    assert holes.reports[0].errors["blend"] == pytest.approx(error, rel=0.3)
     assert 0.9 < coverage(values, std, truth, mask) < 0.98
     assert std[..., 12:][mask[..., 12:]].mean() > 1.5 * std[..., :8][mask[..., :8]].mean()
-    assert "no skill" not in " ".join(holes.summary)
+    assert "no skill" not in summary(holes)
 
 
 def test_a_lagging_sensor_is_filled_from_the_one_that_leads():
@@ -139,7 +149,7 @@ def test_pure_noise_has_no_skill():
     truth = np.random.default_rng(4).standard_normal((60, 20))
     mask = scattered(truth.shape)
     holes, values, std = filled(truth, mask)
-    assert "no skill over the mean" in " ".join(holes.summary)
+    assert "no skill over the mean" in summary(holes)
     assert relative_error(values, truth, mask) < 1.08
     assert 0.9 < coverage(values, std, truth, mask) < 0.99
 
@@ -156,15 +166,14 @@ def test_counts_are_not_filled_below_zero():
 def test_too_little_to_validate_gives_the_mean_and_a_band():
     holes, values, std = filled(np.array([[1.0, 5.0], [2.0, 7.0]]), np.array([[False, True], [False, False]]))
     assert values[0, 1] == 7 and std[0, 1] > 0
-    assert "mean" in holes.summary[0]
+    assert "mean" in summary(holes)
 
 
-@pytest.mark.parametrize("neighbours", [0, 16])
-def test_a_stored_record_is_filled_tile_by_tile(monkeypatch, neighbours):
-    monkeypatch.setattr(fitting, "WHOLE_ENTRIES", 0)
-    monkeypatch.setattr(fitting, "EFFORTS", [(np.inf, (neighbours, 8, 0.02))])
+def test_a_stored_record_is_filled_tile_by_tile(monkeypatch):
+    monkeypatch.setattr(completion, "WHOLE_ENTRIES", 0)
+    monkeypatch.setattr(completion, "keeps_sensors", lambda _: False)
     monkeypatch.setattr(tiles, "TILE_ENTRIES", 40 * 24 * 8)
-    monkeypatch.setattr(sampling, "PATCH_ENTRIES", 40 * 600)
+    monkeypatch.setattr(tiles, "PATCH_ENTRIES", 40 * 600)
     rng = np.random.default_rng(6)
     local = ndimage.gaussian_filter(rng.standard_normal((40, 60, 24)), (0, 1.5, 1.5))
     wave = np.sin(0.2 * np.arange(60)[:, None] + 0.1 * np.arange(24) - 0.9 * np.arange(40)[:, None, None])
