@@ -4,6 +4,7 @@ import errno
 import os
 import signal
 import threading
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -28,7 +29,9 @@ class UsageFailure(click.ClickException):
 @contextmanager
 def plain_failures() -> Iterator[None]:
     try:
-        with _termination_as_interrupt():
+        # Whatever matters to a user is said in our own words.
+        shown = None if os.environ.get("KOOPMAN_DEBUG") else "ignore"
+        with _termination_as_interrupt(), warnings.catch_warnings(action=shown):  # type: ignore[call-overload]
             yield
     except click.exceptions.NoArgsIsHelpError:
         raise
@@ -58,12 +61,18 @@ def _describe(error: Exception) -> str:
 
 @contextmanager
 def _termination_as_interrupt() -> Iterator[None]:
-    """Let `kill` unwind the stack as Ctrl-C does, so that scratch files are removed."""
+    """Let `kill` or a closed terminal unwind the stack as Ctrl-C does, so that scratch files are removed."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    stops = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    previous = {
+        stop: signal.signal(stop, signal.default_int_handler)
+        for stop in stops
+        if signal.getsignal(stop) != signal.SIG_IGN  # as under nohup
+    }
     try:
         yield
     finally:
-        signal.signal(signal.SIGTERM, previous)
+        for stop, handler in previous.items():
+            signal.signal(stop, handler)

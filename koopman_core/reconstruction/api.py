@@ -99,8 +99,7 @@ def plan_reconstruction(
         if len(absent)
         else None
     )
-    summary = [*(holes.summary if holes else []), *(between.summary if between else [])]
-    summary = summary or ["Nothing is missing at these times; the values are unchanged."]
+    summary = schedule.summary([*(holes.summary if holes else []), *(between.summary if between else [])])
     live, stored, order = series.coverage.sensors, series.subset(observed).snapshots, source.clip(0)
 
     def compute(columns: slice) -> list[np.ndarray]:

@@ -22,10 +22,15 @@ class Schedule:
     source: np.ndarray  # the row of the series at each moment, or -1
     rows: xr.Dataset  # the coordinates of the result's rows
     row_dims: tuple[str, ...]
+    notes: tuple[str, ...] = ()  # which times were left out, and how to get them
+
+    def summary(self, fills: list[str]) -> list[str]:
+        """What to tell the user, given what was said about the `fills`."""
+        return [*fills, *self.notes] or ["Nothing is missing at these times; the values are unchanged."]
 
 
 def make_schedule(series: Series, step: Any = None, at: Any = None) -> Schedule:
-    """By default the grid that the record lies on, or its own times if it lies on none."""
+    """By default the record's own times, and those that are absent from the grid that it lies on or near."""
     if step is not None and at is not None:
         raise KoopmanError("give either a step or the times to fill, not both")
     clock, layout = series.clock, series.layout
@@ -37,13 +42,14 @@ def make_schedule(series: Series, step: Any = None, at: Any = None) -> Schedule:
             raise KoopmanError("the times to fill must be given, and none may be missing or infinite")
         _check_size(len(numbers) * len(own), series)
         each = [(numbers - clock.start) / clock.dt] * len(own)
-    elif step is not None or series.on_grid:
-        stride = 1.0 if step is None else _length(step, series) / clock.dt
+    elif step is not None:
+        stride = _length(step, series) / clock.dt
         counts = [np.floor(np.ptp(steps) / stride + 1e-6) + 1 for steps in own]
         _check_size(sum(counts), series)
         each = [steps[0] + stride * np.arange(count) for steps, count in zip(own, counts, strict=True)]
     else:
-        each = own
+        series.refuse_stray()
+        each = _with_absent(series, own, edges)
     # A wanted time matches a snapshot's nominal step, or its own jittered label.
     labelled = (series.times - clock.start) / clock.dt
     source = np.concatenate(
@@ -56,12 +62,37 @@ def make_schedule(series: Series, step: Any = None, at: Any = None) -> Schedule:
     shown = slice(len(each[0])) if layout.run_dim else slice(None)
     rows = layout.time_rows(_labels(series, moments.steps[shown], source[shown]))
     rows = rows.assign_coords(_other_coordinates(series, moments.run[shown], source[shown]))
+    notes = _notes(series) if step is None and at is None else ()
     if layout.run_dim:
-        runs = np.arange(len(own))
-        return Schedule(
-            moments, source, rows.assign_coords({layout.run_dim: runs}), (layout.run_dim, layout.time_dim)
+        rows = rows.assign_coords({layout.run_dim: np.arange(len(own))})
+    return Schedule(moments, source, rows, tuple(filter(None, (layout.run_dim, layout.time_dim))), notes)
+
+
+def _with_absent(series: Series, own: list[np.ndarray], edges: np.ndarray) -> list[np.ndarray]:
+    """Each run's `own` steps, with those of the grid that lie between them."""
+    slots = series.steps if series.on_grid else series.slots
+    if slots is None:
+        return own
+    placed = [part[~np.isnan(part)] for part in np.split(slots, edges[1:-1])]
+    _check_size(sum(np.ptp(part) + 1 for part in placed), series)
+    each = []
+    for steps, part in zip(own, placed, strict=True):
+        counts = np.maximum(np.floor(np.diff(part) - 0.6), 0).astype(int)  # none close before a reading
+        absent = np.repeat(part[:-1] - np.cumsum(counts) + counts, counts) + np.arange(1, counts.sum() + 1)
+        each.append(np.sort(np.concatenate([steps, absent[series.clock.is_open(absent)]]), kind="stable"))
+    return each
+
+
+def _notes(series: Series) -> tuple[str, ...]:
+    step = f"{series.clock.dt:.6g}"
+    if series.clock.open_steps:
+        return (
+            f"The record rests at weekends or at night, and so does the result. --step {step} fills those.",
         )
-    return Schedule(moments, source, rows, (layout.time_dim,))
+    if series.on_grid:
+        return ()
+    kept = "so no time was added" if series.slots is None else "and each reading keeps its own"
+    return (f"The times are unevenly spaced, {kept}. For a regular grid pass --step, such as --step {step}.",)
 
 
 def _length(step: Any, series: Series) -> float:

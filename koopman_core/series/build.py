@@ -10,7 +10,7 @@ import xarray as xr
 
 from koopman_core.errors import KoopmanError
 from koopman_core.series.clock import Clock, clock_for
-from koopman_core.series.grid import find_step, steps_of, storage_rounding
+from koopman_core.series.grid import find_spacing, storage_rounding, stray_row, working_hours
 from koopman_core.series.labels import (
     as_dataset,
     data_names,
@@ -64,8 +64,11 @@ def as_series(
     snapshots, kept = _in_order(_stacked(dataset, layout, len(runs)), numbers, runs, labels)
     labels, numbers, runs = labels[kept], numbers[kept], runs[kept]
 
-    step, on_grid = find_step(numbers, runs, storage_rounding(labels))
-    clock = replace(clock, start=float(numbers[0]), dt=step)
+    spacing = find_spacing(numbers, runs, storage_rounding(labels), clock)
+    clock = replace(clock, start=spacing.start, dt=spacing.step)
+    if spacing.on_grid or spacing.slots is not None:
+        clock = replace(clock, open_steps=working_hours(spacing.steps, clock))
+    stray = stray_row(numbers, runs, kept)
     others = {
         name: values[kept % length]
         for name, values in dataset.variables.items()
@@ -75,15 +78,21 @@ def as_series(
         snapshots,
         labels,
         numbers,
-        steps_of(numbers, runs, clock.start, step, on_grid),
+        spacing.steps,
         runs,
-        on_grid,
+        spacing.on_grid,
         clock,
         layout,
         sensor_factors(snapshots, layout, dataset, weights, scale),
         xr.Dataset(coords=others),
         run if run and not layout.run_dim else "",
+        spacing.slots,
+        None if stray is None else (int(kept[stray] % length), f"the time {_shown(labels[stray])}"),
     )
+
+
+def _shown(label: Any) -> Any:
+    return pd.Timestamp(label) if isinstance(label, np.datetime64) else label
 
 
 def _layout(
@@ -162,12 +171,16 @@ def _stacked(dataset: xr.Dataset, layout: Layout, rows: int) -> Snapshots:
 
     shape = (rows, layout.sensors)
     chunked = any(array.chunks for array in arrays.values())
-    if all(array._in_memory for array in arrays.values()) or (
-        prod(shape) <= IN_MEMORY_ENTRIES and not chunked
-    ):
+    if not chunked and (prod(shape) <= IN_MEMORY_ENTRIES or all(map(_is_held, arrays.values()))):
         return Snapshots.of(read(slice(None)))
     slab_sizes = tuple(int(size) for size in np.cumprod(layout.variables[0].space_shape[::-1]))
     return Snapshots(shape, dtype, read, slab_sizes=slab_sizes)
+
+
+def _is_held(array: xr.Variable) -> bool:
+    """Whether `array` is in memory: a part of it is then a view, where a file gives a new copy each time."""
+    corner = (slice(1),) * array.ndim
+    return np.shares_memory(array[corner].values, array[corner].values)
 
 
 def _in_order(

@@ -35,6 +35,20 @@ class Clock:
     stamp_offset: float = 0.0  # plus these seconds
     start: float = 0.0
     dt: float = 1.0
+    open_steps: str = ""  # as "1111100" for weekdays: the steps of each cycle at which the record is kept
+
+    @property
+    def origin_time_of_day(self) -> float:
+        """How long after midnight the number 0 falls, in `unit`."""
+        if self.style != "date":
+            return 0.0
+        midnight = self._dates(np.array([self.origin.partition("T")[0]]))
+        return -float(self._seconds(midnight)[0]) / SECONDS_IN[self.unit]
+
+    def is_open(self, steps: np.ndarray) -> np.ndarray:
+        """Whether the record is kept at `steps`, or rests then, as one of weekdays does at weekends."""
+        cycle = np.array(list(self.open_steps or "1")) == "1"
+        return cycle[np.rint(steps).astype(int) % len(cycle)]
 
     def numbers(self, labels: Any) -> np.ndarray:
         """Labels of this clock's kind as numbers. Numbers pass through."""

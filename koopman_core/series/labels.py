@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from koopman_core.errors import KoopmanError
-from koopman_core.series.layout import BARE_NAME
+from koopman_core.series.layout import BARE_NAME, unused
 
 TIME_NAME = re.compile(
     r"(tt?|ts|t_?(vec|span|obs|s|ms|sec|eval|star|data)|\w*time(s|stamps?|_?steps?|_?vec(tor)?|_\w{1,7})?"
@@ -27,7 +27,7 @@ def as_dataset(data: Any, times: Any, time_axis: int | None) -> tuple[xr.Dataset
     if isinstance(data, xr.Dataset):
         return data, "dataset"
     if isinstance(data, pd.DataFrame | pd.Series):
-        data = xr.DataArray(data, dims=("time", "sensor")[: data.ndim])
+        data = _from_pandas(data)
     if isinstance(data, xr.DataArray):
         return data.to_dataset(name=BARE_NAME if data.name is None else str(data.name)), "dataarray"
     if is_list_of_runs(data):
@@ -38,6 +38,43 @@ def as_dataset(data: Any, times: Any, time_axis: int | None) -> tuple[xr.Dataset
     dims = ["sensor"] if values.ndim == 2 else [f"dim_{axis}" for axis in range(1, values.ndim)]
     dims.insert((time_axis or 0) % values.ndim, "time")
     return xr.Dataset({BARE_NAME: (dims, values)}), "array"
+
+
+def _from_pandas(table: pd.DataFrame | pd.Series) -> xr.DataArray:
+    """The numbers of a table. Its columns of text or dates become coordinates along time."""
+    if isinstance(table, pd.Series):
+        return _from_pandas(table.to_frame("")).isel(sensor=0, drop=True).rename(table.name)
+    table = table.infer_objects()
+    dates = [name for name, dtype in table.dtypes.items() if dtype.kind == "M"]
+    if dates and table.index.name is None and table.index.dtype.kind == "i":
+        table = table.set_index(dates[0])
+    numeric = np.array([dtype.kind in "fciub" for dtype in table.dtypes], bool)
+    if not numeric.any():
+        raise KoopmanError("the table has no column of numbers; convert them with pandas.to_numeric")
+    numbers = table if numeric.all() else table.loc[:, numeric]
+    dtypes = set(numbers.dtypes)
+    if not all(isinstance(dtype, np.dtype) and dtype.kind != "b" for dtype in dtypes):  # pd.NA, or objects
+        plain = np.result_type(np.float32, *(getattr(dtype, "numpy_dtype", dtype) for dtype in dtypes))
+        numbers = pd.DataFrame(numbers.to_numpy(plain, na_value=np.nan), numbers.index, numbers.columns)
+    if isinstance(numbers.index, pd.DatetimeIndex):
+        numbers = numbers.set_axis(_without_zone(numbers.index))
+    others = {
+        unused(str(name), ("time", "sensor", BARE_NAME)): ("time", column.to_numpy(object, na_value=np.nan))
+        for name, column in table.loc[:, ~numeric].items()
+    }
+    return xr.DataArray(numbers, dims=("time", "sensor")).assign_coords(others)
+
+
+def is_daily(wall: pd.DatetimeIndex) -> bool:
+    """Whether all fall at one time of day. A day is then one step, even when it has 23 hours."""
+    return len(wall) > 1 and (wall - wall.normalize()).nunique() == 1
+
+
+def _without_zone(times: pd.DatetimeIndex) -> pd.DatetimeIndex:
+    if times.tz is None:
+        return times
+    wall, universal = times.tz_localize(None), times.tz_convert(None)
+    return wall if is_daily(wall) and not is_daily(universal) else universal
 
 
 def is_list_of_runs(data: Any) -> bool:
@@ -89,7 +126,7 @@ def data_names(dataset: xr.Dataset, var: Any = None) -> list[str]:
     return [
         str(name)
         for name, array in dataset.data_vars.items()
-        if name not in bounds and array.ndim and array.dtype.kind in "fciub"
+        if name not in bounds and array.ndim and array.size and array.dtype.kind in "fciub"
     ]
 
 
@@ -99,7 +136,8 @@ def find_time(
     """The time dimension, and the name of the coordinate that holds, or would hold, its labels."""
     if not names:
         raise KoopmanError("there is no numeric variable to work on")
-    dims = [str(dim) for dim in max((dataset[name].dims for name in names), key=len)]
+    shapes = sorted((dataset.variables[name].dims for name in names), key=len, reverse=True)
+    dims = list(dict.fromkeys(str(dim) for shape in shapes for dim in shape))
     if time is not None:
         if time in dataset.variables and dataset[time].ndim == 1:
             return str(dataset[time].dims[0]), time
@@ -109,28 +147,30 @@ def find_time(
             f"there is no time vector {time!r}; choose from {_listed([*dataset.coords, *dims])}"
         )
     if time_axis is not None:
-        if not -len(dims) <= time_axis < len(dims):
-            raise KoopmanError(f"the time axis must be one of the data's {len(dims)} axes, not {time_axis}")
-        dims = [dims[time_axis]]
+        if not -(axes := len(shapes[0])) <= time_axis < axes:
+            raise KoopmanError(f"the time axis must be one of the data's {axes} axes, not {time_axis}")
+        dims = [dims[:axes][time_axis]]
     vectors = [dataset[name] for name in [*dims, *dataset.coords] if dataset[name].ndim == 1]
     vectors = [vector for vector in vectors if vector.dims[0] in dims]
-    for looks_like_time in (lambda vector: str(vector.name).lower() == "time", _is_marked, _is_named):
+    for looks_like_time in (lambda vector: str(vector.name).lower() == "time", is_marked, _is_named):
         found = [vector for vector in vectors if looks_like_time(vector)]
         if found:
             dim = str(found[0].dims[0])
-            labelled = [v for v in vectors if v.dims[0] == dim and v.name in dataset.coords and _is_marked(v)]
+            labelled = [v for v in vectors if v.dims[0] == dim and v.name in dataset.coords and is_marked(v)]
             return dim, str((found if found[0].name in dataset.coords else labelled or found)[0].name)
     if len(dims) == 1:
         return dims[0], dims[0]
     raise KoopmanError(f"cannot tell which of the axes {_listed(dims)} is time; set --time-axis (time_axis=)")
 
 
-def _is_marked(vector: xr.DataArray) -> bool:
+def is_marked(vector: xr.DataArray | xr.Variable) -> bool:
+    """Whether its values or attributes say that it holds times."""
     return (
         vector.dtype.kind in "Mm"
-        or (vector.dtype == object and vector.size > 0 and hasattr(vector.values[0], "calendar"))
+        or (vector.dtype == object and vector.size > 0 and hasattr(vector.values.flat[0], "calendar"))
         or vector.attrs.get("axis") == "T"
         or vector.attrs.get("standard_name") == "time"
+        or " since " in str(vector.attrs.get("units"))
     )
 
 
@@ -148,7 +188,8 @@ def time_labels(coordinate: xr.DataArray) -> np.ndarray:
     if labels.dtype.kind in "fiuMm" or hasattr(labels[0], "calendar"):
         return labels
     try:
-        return pd.to_datetime(labels, format="ISO8601", utc=True).tz_localize(None).to_numpy()
+        zone = getattr(labels[0], "tzinfo", None)
+        return _without_zone(pd.to_datetime(labels, format="ISO8601", utc=True).tz_convert(zone)).to_numpy()
     except (ValueError, TypeError) as error:
         raise KoopmanError(f"times must be numbers or ISO dates, not {labels[0]!r}") from error
 

@@ -1,7 +1,8 @@
 """Where each sensor sits in the user's labelled variables."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import count
 from math import prod
 from typing import Any
 
@@ -11,6 +12,13 @@ import xarray as xr
 from koopman_core.series.blocked import BlockedDataset, Piece
 
 BARE_NAME = "data"
+
+
+def unused(name: str, taken: Iterable[object]) -> str:
+    """`name`, or if that is taken the first of NAME_2, NAME_3, ... that is not."""
+    taken = set(taken)
+    numbered = (f"{name}_{number}" for number in count(2))
+    return name if name not in taken else next(other for other in numbered if other not in taken)
 
 
 def slabs(shape: tuple[int, ...], start: int, stop: int) -> Iterator[tuple[slice, ...]]:
@@ -99,18 +107,25 @@ class Layout:
         """Label the (row, sensor) matrices, one per output, that `compute(columns)` gives.
 
         `row_dims` is (run, time), or one dimension in the place of time; `rows` has their coordinates.
+        An output whose name the user has taken gets another. Its encoding says what it `describes`.
         """
         row_shape = tuple(rows.sizes[dim] for dim in row_dims)
         rows = rows.drop_vars(self.run_dim, errors="ignore")  # its labels, if it has any, are static
         dims = {variable.name: self._dims(variable, row_dims) for variable in self.variables}
-        placeholders = {}
+        placeholders: dict[str, xr.Variable] = {}
+        taken, names = {*dims, *self.static.variables, *rows.variables}, {}
         for variable in self.variables:
             sizes = dict(zip(row_dims + variable.space_dims, row_shape + variable.space_shape, strict=True))
             for output in outputs:
                 nothing = np.zeros((), output.dtype(np.dtype(variable.dtype)))
                 placeholder = np.broadcast_to(nothing, [sizes[dim] for dim in dims[variable.name]])
-                placeholders[variable.name + output.suffix] = xr.Variable(
-                    dims[variable.name], placeholder, output.attrs(variable)
+                name, encoding = variable.name, {}
+                if output.suffix:
+                    encoding["describes"] = name, output.suffix
+                    taken.add(name := unused(name + output.suffix, taken))
+                names[variable.name, output.suffix] = name
+                placeholders[name] = xr.Variable(
+                    dims[variable.name], placeholder, output.attrs(variable), encoding
                 )
         dtypes = {name: placeholder.dtype for name, placeholder in placeholders.items()}
         variables = self.variables
@@ -119,7 +134,7 @@ class Layout:
             found = []
             for output, matrix in zip(outputs, compute(columns), strict=True):
                 for variable in variables:
-                    name, order = variable.name + output.suffix, dims[variable.name]
+                    name, order = names[variable.name, output.suffix], dims[variable.name]
                     axes = [(row_dims + variable.space_dims).index(dim) for dim in order]
                     for box, part in variable.boxes(columns):
                         shape = row_shape + tuple(side.stop - side.start for side in box.values())

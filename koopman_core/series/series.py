@@ -34,6 +34,15 @@ class Series:
     factors: np.ndarray | None  # what each sensor is multiplied by before a fit
     along_time: xr.Dataset  # other coordinates along time, with one entry per row
     run_name: str = ""  # the one among them that separates runs
+    slots: np.ndarray | None = None  # for times that are only near a grid: see `Spacing`
+    stray: tuple[int, str] | None = None  # a time far from all others: its row in the input, and its name
+
+    def refuse_stray(self) -> None:
+        if self.stray:
+            raise KoopmanError(
+                f"{self.stray[1]} lies far from all the other times. Correct or remove it; "
+                "if it is right, fill up to it with reconstruct --step"
+            )
 
     @cached_property
     def coverage(self) -> Coverage:
@@ -78,6 +87,7 @@ class Series:
             times=self.times[rows],
             steps=self.steps[rows],
             run=self.run[rows],
+            slots=None if self.slots is None else self.slots[rows],
             along_time=self.along_time.isel({self.layout.time_dim: rows}, missing_dims="ignore"),
         )
         known = self.__dict__.get("coverage")

@@ -115,3 +115,31 @@ def test_dates_know_their_day_and_year_in_steps():
         (4, 1460.97)
     )
     assert ramp(pd.date_range("2001", periods=9, freq="QS")).clock.natural_cycles() == (4,)
+
+
+def test_pandas_nullable_numbers_and_text():
+    frame = pd.DataFrame({"a": pd.array([1, None, 3], "Int64"), "b": pd.array([0.5, 1, None], "Float64")})
+    series = as_series(frame.assign(site=["x", None, "z"], when=pd.date_range("2020", periods=3)))
+    np.testing.assert_array_equal(series.snapshots.load(), [[1, 0.5], [np.nan, 1], [3, np.nan]])
+    assert series.clock.unit == "days" and series.along_time.site[2] == "z"
+    np.testing.assert_array_equal(as_series(frame.a).snapshots.load()[:, 0], [1, np.nan, 3])
+
+
+@pytest.mark.parametrize(("frequency", "unit"), [("D", "days"), ("h", "hours")])
+def test_a_zone_with_daylight_saving_keeps_even_steps(frequency, unit):
+    times = pd.date_range("2021-03-27", periods=40, freq=frequency, tz="Europe/Berlin")
+    for series in (as_series(pd.Series(np.arange(40.0), times)), ramp(times)):
+        assert (series.on_grid, series.clock.unit, list(series.times)) == (True, unit, list(range(40)))
+
+
+def test_a_variable_without_time_is_never_the_record():
+    data = xr.Dataset({"bed": (("y", "x"), np.eye(3)), "u": ("time", np.arange(5.0))})
+    assert [variable.name for variable in as_series(data).layout.variables] == ["u"]
+
+
+def test_a_large_file_stays_on_disk_and_a_large_array_in_memory(tmp_path, monkeypatch):
+    monkeypatch.setattr("koopman_core.series.build.IN_MEMORY_ENTRIES", 0)
+    data = xr.Dataset({"u": (("time", "x"), np.eye(4))})
+    data.to_netcdf(tmp_path / "in.nc")
+    with xr.open_dataset(tmp_path / "in.nc") as stored:
+        assert as_series(data).snapshots.in_memory and not as_series(stored).snapshots.in_memory
