@@ -16,8 +16,9 @@ from koopman_core.io.formats import format_of
 from koopman_core.io.names import listing
 from koopman_core.io.options import Reading
 from koopman_core.io.record import naming
-from koopman_core.io.write import Outputs, check_outputs
+from koopman_core.io.write import Outputs, check_outputs, check_writable
 from koopman_core.methods import METHODS, method_class
+from koopman_core.series.layout import Output
 from koopman_core.series.series import Series
 from koopman_core.series.snapshots import on_cluster
 
@@ -47,8 +48,11 @@ class Job:
             raise KoopmanError(f"{self.options['inputs'][0]} is a saved model. Give this command the data.")
         return read_record(self.options["inputs"], **self.reading)
 
-    def series(self, default: str = "auto") -> Series:
+    def series(self, default: str = "auto", allow_stray: bool = False) -> Series:
         series = self.record.series(self.options.get("weights", default), self.options.get("scale", default))
+        if not allow_stray:
+            with naming(self.record.paths):
+                series.refuse_stray()
         unit = f" {series.clock.unit}".rstrip()
         spacing = f"in steps of {series.clock.dt:.6g}{unit}" if series.on_grid else "unevenly spaced"
         runs = f" in {series.run[-1] + 1} runs" if series.run[-1] else ""
@@ -58,6 +62,12 @@ class Job:
         )
         say(self.record.notes)
         return series
+
+    def check_writable(
+        self, path: Path, series: Series, rows: Any, row_dims: tuple[str, ...], outputs: list[Output]
+    ) -> None:
+        """Fail before the fit if a result with these `rows` and `outputs` could not be written to `path`."""
+        check_writable(series.layout.blocked(rows, row_dims, outputs, lambda _: [], []), path, self.record)
 
     def settings(self) -> dict[str, Any]:
         """The method's settings. One that it lacks is an error."""
@@ -144,6 +154,7 @@ def job(options: dict[str, Any], outputs: list[Path | None], *other_inputs: Path
     check_outputs(outputs, [*given["inputs"], *other_inputs])
     with _cluster(given.get("scheduler")), Outputs() as files:
         yield Job(given, files)
+    say(files.notes)
     if files.written:
         click.echo(f"Wrote {listing(files.written)}.")
 

@@ -127,7 +127,9 @@ record_options = together(
         "--header", type=click.IntRange(min=0), metavar="LINE", help="A table's line of names; 0 for none."
     ),
     click.option("--decimal", type=click.Choice([".", ","]), help="A table's decimal mark."),
-    click.option("--encoding", metavar="NAME", help="A text file's encoding.  [default: UTF-8]"),
+    click.option(
+        "--encoding", metavar="NAME", help="A text file's encoding.  [default: UTF-8, UTF-16 or cp1252]"
+    ),
     click.option("--sheet", metavar="NAME", help="The sheet of a workbook."),
     click.option(
         "--scheduler", metavar="ADDRESS", help="Run the passes over a large file on this dask cluster."

@@ -35,14 +35,17 @@ def command(output: Path, step: str | None, at: Path | None, plot: Path | None, 
     from koopman_core.io.write import std_path
 
     with job(given, [output, std_path(output), plot], at) as work:
-        from koopman_core.reconstruction.api import plan_reconstruction
+        from koopman_core.reconstruction.api import OUTPUTS, plan_reconstruction
+        from koopman_core.reconstruction.schedule import make_schedule
 
-        settings, series, times = work.settings(), work.series(), None
+        settings, series, times = work.settings(), work.series(allow_stray=bool(step or at)), None
         if at:
             from koopman_core.io.requested_times import read_requested_times
 
             times = read_requested_times(at, work.record, Reading.of(**work.reading))
         with naming(work.record.paths):
+            schedule = make_schedule(series, step, times)
+            work.check_writable(output, series, schedule.rows, schedule.row_dims, OUTPUTS)
             plan = plan_reconstruction(
                 series,
                 method=work.method_name,

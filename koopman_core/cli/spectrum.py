@@ -16,7 +16,7 @@ ROWS_SHOWN = 20
     "--modes",
     type=options.FILE,
     metavar="OUT.nc",
-    callback=options.suffix_among(".nc", ".h5", ".mat", ".npz", ".npy"),
+    callback=options.suffix_among(".nc", ".h5", ".zarr", ".mat", ".npz", ".npy"),
     help="Write the modes, on the input's grid.",
 )
 @options.plot_option("the spectrum, coloured by residual")
@@ -29,7 +29,10 @@ def command(output: Path | None, modes: Path | None, plot: Path | None, **given:
     The residual is measured on held-out snapshots: near 0 an eigenvalue is verified, and noise gives about 1.
     """
     from koopman_core.cli.job import job
+    from koopman_core.io.formats import format_of
 
+    if modes:
+        format_of(modes)
     with job(given, [output, modes, plot]) as work:
         model = work.model()
         work.show_table(model.spectrum_table(), output, ROWS_SHOWN)

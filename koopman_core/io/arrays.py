@@ -1,31 +1,38 @@
 """Files of bare arrays (HDF5, MATLAB, NumPy): which array is data, which is time, and along which axis."""
 
 import re
-import warnings
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from koopman_core.errors import KoopmanError
-from koopman_core.io.dates import DATE, DateStyle, are_dates, as_texts, text_times
-from koopman_core.io.decoding import decoded
-from koopman_core.io.names import is_monotonic, listing, unused, without_companions
+from koopman_core.io.dates import DATE, DateStyle, are_dates, as_texts, plain_times
+from koopman_core.io.decoding import decoded, encoded_dates, unpacked
+from koopman_core.io.lazy import renamed
+from koopman_core.io.names import earlier_results, is_monotonic, leaf, listing, measures, parent
 from koopman_core.io.options import Reading
-from koopman_core.io.record import Record
+from koopman_core.io.record import Record, left_alone
+from koopman_core.io.stamps import Stamps, vector_followers, vector_stamps
 from koopman_core.series.labels import names_time
+from koopman_core.series.layout import unused
 
 NUMERIC = "fciu"
 
 
 @dataclass(frozen=True)
 class ArrayStyle:
+    source: Path | None = None
     shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)  # of vectors stored as rows or columns
     extras: dict[str, Any] = field(default_factory=dict)  # what is no array of numbers or text
+    opaque: list[str] = field(default_factory=list)  # objects, which can be copied only as bytes
     group_attrs: dict[str, dict[str, Any]] = field(default_factory=dict)
+    timed: frozenset[str] = frozenset()  # the arrays that run along time
     dates: DateStyle | None = None  # where times were text
     matlab_hdf5: bool = False
+    compressed: bool = False  # in the formats that compress the whole file
 
 
 @dataclass(frozen=True)
@@ -35,7 +42,9 @@ class Stored:
     arrays: dict[str, xr.Variable]  # from `unlabelled`, by names such as "group/u"
     style: ArrayStyle = field(default_factory=ArrayStyle)
     attrs: dict[str, Any] = field(default_factory=dict)
-    unread: list[str] = field(default_factory=list)  # objects that only their own program can read
+    unread: list[str] = field(default_factory=list)  # objects that only their own format can hold
+    tables: dict[str, xr.Variable] = field(default_factory=dict)  # whose named columns are among the arrays
+    notes: list[str] = field(default_factory=list)
 
 
 def unlabelled(values: Any, attrs: dict[str, Any] | None = None, labels: Any = ()) -> xr.Variable:
@@ -46,54 +55,104 @@ def unlabelled(values: Any, attrs: dict[str, Any] | None = None, labels: Any = (
     )
 
 
-def leaf(name: str) -> str:
-    return name.rpartition("/")[2]
-
-
-def label_arrays(file: Stored, reading: Reading) -> Record:
-    stored = file.arrays
-    shapes = {name: array.shape for name, array in stored.items() if array.ndim == 2 and 1 in array.shape}
-    arrays = {name: array.squeeze() if name in shapes else array for name, array in stored.items()}
+def label_arrays(file: Stored, path: Path, reading: Reading) -> Record:
+    shapes = {name: each.shape for name, each in file.arrays.items() if each.ndim == 2 and 1 in each.shape}
+    stored = {name: array.squeeze() if name in shapes else array for name, array in file.arrays.items()}
+    arrays = {name: unpacked(array) for name, array in stored.items()}
     chosen = [_resolve(name, arrays, "--var") for name in reading.var]
     run = reading.run and next((name for name in arrays if reading.run in (name, leaf(name))), reading.run)
     time = _resolve(reading.time, arrays, "--time") if reading.time else None
-    candidates = chosen or _candidates(arrays, {time, run})
-    time = time or _time_vector(arrays, candidates)
-    if time is not None and arrays[time].ndim != 1:
-        raise KoopmanError(f"'{time}' has shape {arrays[time].shape}, so it is no time vector. Check --time.")
-    if time is not None and not chosen:
-        candidates = _candidates(arrays, {time, run}, arrays[time].size)
-    axes = {name: _time_axis(name, stored[name], arrays, time, reading.time_axis) for name in candidates}
+    candidates = chosen or _candidates(arrays, {time, run}, file.notes)
+    time, stamps = _times(arrays, candidates, chosen, time, reading)
+    if time is not None and (stamps or arrays[time].dtype.kind in "SUO"):
+        kept = arrays[time].attrs if time in arrays else {}
+        times = stamps.values if stamps else plain_times(arrays[time].values)
+        arrays[time] = unlabelled(times, {key: kept[key] for key in kept if key != "units" or not stamps})
+    followers: dict[str, Any] = dict(stamps.columns) if stamps else {}
+    if time is not None:
+        others = _vectors(arrays, arrays[time].size, (time, run, *chosen, *followers))
+        followers |= vector_followers(others, arrays[time].values)
+        candidates = chosen or _candidates(arrays, {time, run, *followers}, file.notes, arrays[time].size)
+    axes = {name: _time_axis(name, file.arrays[name], arrays, time, reading.time_axis) for name in candidates}
     if len({arrays[name].shape[axis] for name, axis in axes.items()}) > 1 or (
-        not chosen and len({name.rpartition("/")[0] for name in axes}) > 1
+        not chosen and len(set(map(parent, axes))) > 1
     ):
         raise KoopmanError(f"it holds several records. Choose with --var from: {_described(arrays)}.")
 
     time_dim = time or unused("time", arrays)
     dims = _dimensions(arrays, axes, time_dim, run)
-    dt, notes = None, [f"Not read, and so not copied: {listing(file.unread)}."] if file.unread else []
+    dt, notes = None, [*file.notes, *(stamps.notes if stamps else ())]
     if time is None and reading.dt is None:
         dt = _stated_step(arrays, dims, time_dim)
         notes.append(f"The file has no times, so snapshots are taken to be {dt or 1:g} apart (see --dt).")
-    variables = {name: _renamed(array, dims[name]) for name, array in arrays.items()}
-    dates = None
-    if time is not None and variables[time].dtype.kind in "SUO":
-        times, dates = text_times(variables[time].values, reading)
-        variables[time] = xr.Variable(time_dim, times, variables[time].attrs)
-    dataset = decoded(xr.Dataset(variables, attrs=file.attrs), reading.missing)
+    dataset = decoded({name: renamed(array, dims[name]) for name, array in arrays.items()}, file.attrs)
     if run is not None and run.isdecimal():
         run = dict(enumerate(dims[candidates[0]])).get(int(run), run)
     if run and run not in dataset.variables and run not in dataset.dims:
         raise KoopmanError(f"--run takes a vector's name or an axis number. It has: {_described(arrays)}.")
     dataset = dataset.set_coords([run] if run in dataset.data_vars else [])
-    style = replace(file.style, shapes=shapes, dates=dates)
-    return Record(dataset, tuple(axes), time_dim, time_dim, run, style, tuple(notes), dt)
+    timed = [name for name in arrays if time_dim in dims[name]]
+    known = {time, run, *axes, *earlier_results(arrays), *(stamps.columns if stamps else ())}
+    notes += left_alone([name for name in timed if name not in known and not chosen])
+    stored = {name: renamed(array, dims[name]) for name, array in stored.items() if name not in axes}
+    for name, table in file.tables.items():
+        columns = [column for column in arrays if parent(column) == name]
+        timed += [name] if {*columns} & {*timed} else []
+        if {*columns}.isdisjoint({*known, *followers}):  # or else it becomes a group of arrays
+            fitting = next((dims[each] for each in columns if arrays[each].shape == table.shape), None)
+            stored = {other: array for other, array in stored.items() if other not in columns}
+            stored[name] = renamed(table, fitting or [f"{name}_{dim}" for dim in table.dims])
+    style = replace(
+        file.style,
+        source=path.resolve(),
+        shapes=shapes,
+        timed=frozenset(timed),
+        dates=stamps and stamps.style,
+    )
+    return Record(
+        dataset,
+        tuple(axes),
+        time_dim,
+        time_dim,
+        run,
+        style,
+        tuple(notes),
+        dt,
+        stored=stored,
+        followers={name: follow for name, follow in followers.items() if follow},
+        native=(*file.unread, *style.extras),
+    )
 
 
-def _renamed(array: xr.Variable, dims: list[str]) -> xr.Variable:
-    renamed = array.copy(deep=False)
-    renamed.dims = tuple(dims)
-    return renamed
+def _vectors(arrays: dict[str, xr.Variable], size: int, but: Any) -> dict[str, xr.Variable]:
+    return {name: array for name, array in arrays.items() if array.shape == (size,) and name not in but}
+
+
+def _times(
+    arrays: dict[str, xr.Variable],
+    candidates: list[str],
+    chosen: list[str],
+    time: str | None,
+    reading: Reading,
+) -> tuple[str | None, Stamps | None]:
+    """The name of the time vector, and the dates if they had to be read from text, digits or several vectors."""
+    if time is not None and arrays[time].ndim != 1:
+        raise KoopmanError(f"'{time}' has shape {arrays[time].shape}, so it is no time vector. Check --time.")
+    found = [time] if time else _time_vectors(arrays, candidates)
+    sizes = [arrays[name].size for name in found[:1]] or sorted({*arrays[candidates[0]].shape})
+    for size in sizes:
+        vectors = _vectors(arrays, size, chosen)
+        vectors = {
+            name: vectors[name] for name in vectors if parent(name) == parent((found or candidates)[0])
+        }
+        stamps = vector_stamps(vectors, reading, found[0] if len(found) == 1 else None)
+        if stamps and len(stamps.columns) > 1:
+            return unused(f"{parent(next(iter(stamps.columns)))}/time".lstrip("/"), arrays), stamps
+        if stamps:
+            return next(iter(stamps.columns)), stamps
+    if len(found) > 1:
+        raise KoopmanError(f"the times could be any of {listing(found)}. Choose with --time, and --var.")
+    return next(iter(found), None), None
 
 
 def _described(arrays: dict[str, xr.Variable]) -> str:
@@ -130,35 +189,39 @@ def _is_mesh(name: str, array: xr.Variable) -> bool:
     )
 
 
-def _candidates(arrays: dict[str, xr.Variable], taken: set[Any], length: int | None = None) -> list[str]:
+def _candidates(
+    arrays: dict[str, xr.Variable], taken: set[Any], notes: list[str], length: int | None = None
+) -> list[str]:
     """The arrays with most dimensions that could be data, with an axis of `length` if that is known."""
+    taken = taken | earlier_results(arrays)
     names = [
         name
-        for name in without_companions(arrays)
+        for name in arrays
         if name not in taken and arrays[name].dtype.kind in NUMERIC and arrays[name].size > 1
         if not _is_time_vector(name, arrays[name]) and not name.endswith(("_bnds", "_bounds"))
     ]
     if not names:
-        raise KoopmanError(f"it has no array of numbers to work on. It has: {_described(arrays)}.")
-    names = [name for name in names if arrays[name].ndim > 1] or names
+        raise KoopmanError(
+            " ".join([f"it has no array of numbers to work on. It has: {_described(arrays)}.", *notes])
+        )
     names = [name for name in names if length in arrays[name].shape] or names
+    names = [name for name in names if arrays[name].ndim > 1] or names
+    names = [name for name in names if measures(name, arrays[name])] or names
     names = [name for name in names if not _is_mesh(name, arrays[name])] or names
     most = max(arrays[name].ndim for name in names)
     return [name for name in names if arrays[name].ndim == most]
 
 
-def _time_vector(arrays: dict[str, xr.Variable], candidates: list[str]) -> str | None:
+def _time_vectors(arrays: dict[str, xr.Variable], candidates: list[str]) -> list[str]:
     lengths = {length for name in candidates for length in arrays[name].shape}
-    groups = {name.rpartition("/")[0] for name in candidates}
+    groups = set(map(parent, candidates))
     named = [
         name for name, array in arrays.items() if name not in candidates and _is_time_vector(name, array)
     ]
     found = [name for name in named if arrays[name].size in lengths]
-    found = [name for name in found if name.rpartition("/")[0] in groups] or found
+    found = [name for name in found if parent(name) in groups] or found
     found = [name for name in found if leaf(name).lower() in ("time", "times") or leaf(name) == "t"] or found
-    if len(found) > 1:
-        raise KoopmanError(f"the times could be any of {listing(found)}. Choose with --time, and --var.")
-    return next(iter(found or named), None)
+    return found or named[:1]
 
 
 def _time_axis(
@@ -230,25 +293,28 @@ def _stated_step(arrays: dict[str, xr.Variable], dims: dict[str, list[str]], tim
 
 def stored_form(name: str, variable: xr.Variable, style: Any, keeps_attrs: bool = False) -> xr.Variable:
     """A small variable as such files hold it: dates as text or CF numbers, and vectors as they lay."""
-    style = style if isinstance(style, ArrayStyle) else ArrayStyle()
-    if keeps_attrs and " since " in variable.encoding.get("units", "") and not variable.isnull().any():
-        with warnings.catch_warnings(action="ignore"):  # about times that need floating point
-            variable = xr.coders.CFDatetimeCoder().encode(variable)
     values, attrs = variable.values, dict(variable.attrs)
-    if are_dates(values):
-        text = (style.dates or DateStyle("%Y-%m-%dT%H:%M:%S")).text(values.ravel())
+    if keeps_attrs and "as_stored" in variable.encoding:
+        pass
+    elif keeps_attrs and " since " in variable.encoding.get("units", "") and not variable.isnull().any():
+        values, clock = encoded_dates(values, variable.encoding)
+        attrs |= clock
+    elif are_dates(values):
+        text = DateStyle("%Y-%m-%dT%H:%M:%S").text(values.ravel())
         values = text.reshape(values.shape)
     elif values.dtype.kind == "m":
         values, attrs = values / np.timedelta64(1, "s"), attrs | {"units": "seconds"}
     elif values.dtype.kind in "OT":
         values = np.array(as_texts(values.ravel())).reshape(values.shape)
-    return unlabelled(values.reshape(stored_shape(name, values.shape, style)), attrs, variable.dims)
+    stored = unlabelled(values.reshape(stored_shape(name, values.shape, style)), attrs, variable.dims)
+    stored.encoding = variable.encoding
+    return stored
 
 
 def stored_shape(name: str, shape: tuple[int, ...], style: Any) -> tuple[int, ...]:
     """`shape`, as a row or a column if the input stored this vector so."""
     shapes = style.shapes if isinstance(style, ArrayStyle) else {}
-    original = shapes.get(name) or shapes.get(name.removesuffix("_std").removesuffix("_filled"))
+    original = shapes.get(name) or shapes.get(re.sub(r"_(std|filled)(_\d+)?$", "", name))
     if original is None or len(shape) > 1:
         return shape
     size = shape[0] if shape else 1

@@ -29,23 +29,34 @@ def lazy_array(shape: tuple[int, ...], dtype: np.dtype, read: Callable[[Key], np
     return indexing.LazilyIndexedArray(_Stored(shape, dtype, read))
 
 
-def gather(parts: Sequence[xr.Variable], dim: str, rows: np.ndarray) -> xr.Variable:
-    """The `rows` of `parts` laid end to end along `dim`, lazily. Row -1 is missing."""
+def gather(parts: Sequence[xr.Variable], dim: str, rows: np.ndarray, blank: Any = None) -> xr.Variable:
+    """The `rows` of `parts` laid end to end along `dim`, lazily. Row -1 is `blank`, or else NaN and its like."""
     first = parts[0]
     dtype = np.result_type(*(part.dtype for part in parts))
-    if dtype.kind in "iub" and (rows < 0).any():
-        dtype = np.promote_types(dtype, np.float32)
+    if blank is None:
+        if dtype.kind in "iu" and (rows < 0).any():
+            dtype = np.promote_types(dtype, np.float32)
+        blanks = {"M": "NaT", "m": "NaT", "f": np.nan, "c": np.nan, "O": np.nan}
+        blank = np.array(blanks[dtype.kind], dtype)[()] if dtype.kind in blanks else np.zeros((), dtype)[()]
     shape = tuple(len(rows) if name == dim else size for name, size in first.sizes.items())
-    read = partial(_gathered, parts, first.dims.index(dim), rows, dtype)
+    read = partial(_gathered, parts, first.dims.index(dim), rows, dtype, blank)
     return xr.Variable(first.dims, lazy_array(shape, dtype, read), first.attrs, first.encoding)
 
 
-def _gathered(parts: Sequence[xr.Variable], axis: int, rows: np.ndarray, dtype: np.dtype, key: Key) -> Any:
+def renamed(variable: xr.Variable, dims: Sequence[str]) -> xr.Variable:
+    copy = variable.copy(deep=False)
+    copy.dims = tuple(dims)
+    return copy
+
+
+def _gathered(
+    parts: Sequence[xr.Variable], axis: int, rows: np.ndarray, dtype: np.dtype, blank: Any, key: Key
+) -> Any:
     rows = rows[key[axis]]
     shape = [len(range(size)[part]) for size, part in zip(parts[0].shape, key, strict=True)]
     shape[axis] = len(rows)
-    blank = {"M": "NaT", "m": "NaT", "f": np.nan, "c": np.nan, "i": 0, "u": 0, "b": 0}.get(dtype.kind, "")
-    values = np.full(shape, blank, dtype)
+    values = np.empty(shape, dtype)
+    values.fill(blank)
     start = 0
     for part in parts:
         here = np.flatnonzero((rows >= start) & (rows < start + part.shape[axis]))

@@ -20,7 +20,7 @@ class Reading:
     sensor: tuple[str, ...] = ()
     header: int | None = None
     decimal: str | None = None
-    encoding: str = "utf-8-sig"
+    encoding: str | None = None
     sheet: str | None = None
 
     @classmethod

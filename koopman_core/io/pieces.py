@@ -1,15 +1,49 @@
 """What the writers that stream have in common."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from math import prod
+from typing import Any
 
 import numpy as np
+import xarray as xr
 
 from koopman_core.series.blocked import BlockedDataset, Piece
 from koopman_core.series.layout import slabs
 from koopman_core.series.snapshots import STORED_BLOCK
 
 CHUNK_ENTRIES = 2**18
+
+
+@dataclass(frozen=True)
+class Watched(BlockedDataset):
+    """A result that shows each of its pieces to `watchers` on their way to the file."""
+
+    watchers: tuple[Callable[[Piece], None], ...]
+
+    @classmethod
+    def of(cls, result: BlockedDataset, watch: Callable[[Piece], None]) -> "Watched":
+        earlier = result.watchers if isinstance(result, Watched) else ()
+        return cls(result.skeleton, result.pending, result.blocks, result.compute, (*earlier, watch))
+
+    def pieces(self) -> Iterator[Piece]:
+        for piece in super().pieces():
+            for watch in self.watchers:
+                watch(piece)
+            yield piece
+
+
+def as_blocked(dataset: xr.Dataset, names: list[str]) -> BlockedDataset:
+    pieces = [(name, (slice(None),) * dataset[name].ndim, dataset[name].values) for name in names]
+    return BlockedDataset(dataset, tuple(names), [slice(None)], lambda _: pieces)
+
+
+def assembled(variables: dict[Any, xr.Variable], coords: Any, attrs: Any) -> xr.Dataset:
+    """A Dataset without indexes, which would change the type of what is only to be copied."""
+    dims = {dim for variable in variables.values() for dim in variable.dims}
+    labels = {name: variable for name, variable in variables.items() if name in coords or name in dims}
+    data = {name: variable for name, variable in variables.items() if name not in labels}
+    return xr.Dataset(data, xr.Coordinates(labels, indexes={}), attrs)
 
 
 def streamed_names(result: BlockedDataset) -> list[str]:
@@ -32,14 +66,16 @@ def all_pieces(result: BlockedDataset) -> Iterator[Piece]:
                     yield name, box, variable[box].values
 
 
-def chunks_for(shape: tuple[int, ...], piece: np.ndarray) -> tuple[int, ...] | None:
+def chunks_for(shape: tuple[int, ...], piece: np.ndarray, required: bool = False) -> tuple[int, ...] | None:
     """Chunks in which pieces like this one are written in long runs; None where no chunks are needed."""
-    if prod(shape) <= STORED_BLOCK:
+    if not shape or not prod(shape) or (prod(shape) <= STORED_BLOCK and not required):
         return None
     chunk = list(piece.shape)
+    for axis in reversed(range(len(chunk)) if required else ()):  # a sliver would not compress
+        chunk[axis] = min(shape[axis], chunk[axis] * max(CHUNK_ENTRIES // 16 // prod(chunk), 1))
     for axis in range(len(chunk)):
         parts = -(-prod(chunk) // CHUNK_ENTRIES)
         chunk[axis] = -(-chunk[axis] // parts)
     # HDF5 writes short strided runs very slowly, and long ones best with no chunks at all.
     partial = max((axis for axis, size in enumerate(shape) if piece.shape[axis] < size), default=0)
-    return None if prod(piece.shape[partial:]) * piece.itemsize >= 2**16 else tuple(chunk)
+    return None if prod(piece.shape[partial:]) * piece.itemsize >= 2**16 and not required else tuple(chunk)

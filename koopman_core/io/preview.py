@@ -1,24 +1,13 @@
 """A few sensors of a result, kept for a plot while the whole of it streams past to its file."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-
 import numpy as np
 
+from koopman_core.io.names import companions
+from koopman_core.io.pieces import Watched
 from koopman_core.series.blocked import BlockedDataset, Piece
 from koopman_core.series.layout import BARE_NAME, Layout, Variable
 
 MOST_SENSORS, MOST_ENTRIES = 256, 2**21
-
-
-@dataclass(frozen=True)
-class Watched(BlockedDataset):
-    watch: Callable[[Piece], None]
-
-    def pieces(self) -> Iterator[Piece]:
-        for piece in super().pieces():
-            self.watch(piece)
-            yield piece
 
 
 class Preview:
@@ -35,16 +24,15 @@ class Preview:
         self.times = skeleton[layout.time_name].values[self.rows]
         count = min(layout.sensors, MOST_SENSORS, max(MOST_ENTRIES // len(self.rows), 3))
         self.sensors = np.linspace(0, layout.sensors - 1, count).round().astype(int)
-        suffixes = [
-            end for end in ("", "_std", "_filled") if layout.variables[0].name + end in result.pending
-        ]
-        self.values = {end: np.full((len(self.rows), count), np.nan) for end in suffixes}
-        self.result = Watched(skeleton, result.pending, result.blocks, result.compute, self._keep)
+        self.roles = {name: (name, "") for name in result.pending} | companions(skeleton)
+        self.values = {end: np.full((len(self.rows), count), np.nan) for _, end in self.roles.values()}
+        self.result = Watched.of(result, self._keep)
 
     def _keep(self, piece: Piece) -> None:
         name, region, values = piece
+        described, suffix = self.roles[name]
         for variable in self.layout.variables:
-            if name.startswith(variable.name) and (suffix := name.removeprefix(variable.name)) in self.values:
+            if variable.name == described:
                 dims = self.result.skeleton[name].dims
                 box = dict(zip(dims, region, strict=True))
                 for kept, sensor in enumerate(self.sensors):

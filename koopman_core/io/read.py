@@ -1,5 +1,6 @@
 """Reading a record from one file or several."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,11 +10,12 @@ import numpy as np
 import xarray as xr
 
 from koopman_core.errors import KoopmanError
-from koopman_core.io.formats import format_module, format_of
+from koopman_core.io.decoding import FILLS, PACKING, VALID, without
+from koopman_core.io.formats import TABLES, format_module, format_of
 from koopman_core.io.lazy import gather
 from koopman_core.io.names import listing
 from koopman_core.io.options import Reading
-from koopman_core.io.record import Record, naming
+from koopman_core.io.record import Record, as_written, naming
 from koopman_core.io.spool import is_compressed, spooled
 from koopman_core.progress import track
 from koopman_core.series.clock import clock_for
@@ -33,7 +35,7 @@ def read_record(paths: str | Path | Sequence[str | Path], **options: Any) -> Rec
         for path, other in zip(files, records, strict=True):
             with naming([path]):
                 _check_alike(records[0], other, files[0])
-        record = replace(record, dataset=_joined(records))
+        record = replace(record, dataset=_joined(records), stored=_joined_stored(records))
     if sum(array.size for array in record.dataset.variables.values()) <= IN_MEMORY_ENTRIES:
         read_file(files[0], reading, lambda *_: record.dataset.load())
         for each in records:
@@ -64,23 +66,34 @@ def _with_step(record: Record, dt: float) -> Record:
                 "or use --step to choose the output's times."
             )
     scaled = record.dataset.assign_coords({record.time: (record.time_dim, times.values * dt)})
-    return replace(record, dataset=scaled, notes=(*record.notes, f"'{record.time}' was multiplied by --dt."))
+    counted = (record.time, as_written(record.time))
+    return replace(
+        record,
+        dataset=scaled,
+        notes=(*record.notes, f"'{record.time}' was multiplied by --dt."),
+        stored={name: variable for name, variable in record.stored.items() if name not in counted},
+        followers={},
+    )
 
 
 def _record(path: Path, reading: Reading) -> Record:
-    return format_module(path).read(path, reading)
+    record = format_module(path).read(path, reading)
+    for name in record.variables if reading.missing and format_of(path) not in TABLES else ():
+        record.dataset[name] = without(record.dataset.variables[name], reading.missing)
+    return record
 
 
 def read_file(path: Path, reading: Reading, reader: Callable[[Path, Reading], Any]) -> Any:
     """`reader(path, reading)`, with any failure worded as a fault of that file."""
     kind = format_of(path)
     with naming([path]):
-        if not path.is_file():
+        if not (path.is_dir() if kind == "Zarr" else path.is_file()):
             raise KoopmanError("there is no such file. Check the path.")
-        if not path.stat().st_size:
+        if path.is_file() and not path.stat().st_size:
             raise KoopmanError("the file is empty. Copy or export it again.")
         try:
-            return reader(path, reading)
+            with warnings.catch_warnings(action="ignore"):  # what matters to a user is among the notes
+                return reader(path, reading)
         except (KoopmanError, MemoryError, PermissionError):
             raise
         except Exception as error:  # each library has many errors of its own for a damaged file
@@ -124,14 +137,40 @@ def _calendar(variable: xr.Variable) -> Any:
 
 
 def _joined(records: list[Record]) -> xr.Dataset:
-    first, dim = records[0].dataset, records[0].time_dim
-    lengths = [record.dataset.sizes[dim] for record in records]
-    variables = dict(first.variables)
-    for name, variable in first.variables.items():
-        if dim in variable.dims:
-            present = [name in record.dataset.variables for record in records]
-            parts = [record.dataset.variables[name] for record in records if name in record.dataset.variables]
-            covered = np.repeat(present, lengths)
-            variables[name] = gather(parts, dim, np.where(covered, np.cumsum(covered) - 1, -1))
+    first = records[0].dataset
+    variables = {
+        name: _end_to_end(records, [each.dataset.variables.get(name) for each in records])
+        for name in first.variables
+    }
     coords = {name: variables.pop(name) for name in first.coords}
     return xr.Dataset(variables, coords, first.attrs)
+
+
+def _joined_stored(records: list[Record]) -> dict[str, xr.Variable]:
+    """Those that every file stores in the same way. The others are carried as their values."""
+
+    def manner(variable: xr.Variable | None) -> Any:
+        keys = (*FILLS, *PACKING, *VALID, "units", "calendar")
+        if variable is None:
+            return None
+        kind = variable.dtype.kind if variable.dtype.kind in "SU" else variable.dtype
+        return kind, _shape(variable, records[0].time_dim), [str(variable.attrs.get(key)) for key in keys]
+
+    parts = {name: [record.stored.get(name) for record in records] for name in records[0].stored}
+    return {
+        name: _end_to_end(records, each)
+        for name, each in parts.items()
+        if records[0].time_dim not in records[0].stored[name].dims
+        or all(manner(part) == manner(each[0]) for part in each)
+    }
+
+
+def _end_to_end(records: list[Record], parts: list[Any]) -> xr.Variable:
+    """A variable of the first file, continued by the `parts` that the others have of it."""
+    dim = records[0].time_dim
+    if dim not in parts[0].dims:
+        return parts[0]
+    covered = np.repeat([part is not None for part in parts], [each.dataset.sizes[dim] for each in records])
+    return gather(
+        [part for part in parts if part is not None], dim, np.where(covered, np.cumsum(covered) - 1, -1)
+    )

@@ -7,20 +7,19 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from koopman_core.errors import KoopmanError
-from koopman_core.io.arrays import leaf
-from koopman_core.io.dates import DATE, as_texts, parse_dates
+from koopman_core.io.dates import DATE, is_text, as_texts, durations, packed_format, parse_dates
 from koopman_core.io.decoding import decoded
-from koopman_core.io.formats import format_module, format_of
-from koopman_core.io.names import listing
+from koopman_core.io.formats import TABLES, format_module, format_of
+from koopman_core.io.labelled import Tree
+from koopman_core.io.names import leaf, listing
 from koopman_core.io.options import Reading
 from koopman_core.io.read import read_file
 from koopman_core.io.record import Record
-from koopman_core.io.tables.cells import read_grid
 from koopman_core.io.tables.header import find_table, kind_of
 from koopman_core.io.tables.numbers import decimal_mark
+from koopman_core.io.tables.reader import read_grid
 from koopman_core.series.labels import names_time
 
 
@@ -30,8 +29,13 @@ def read_requested_times(path: Path, record: Record, reading: Reading) -> np.nda
 
 
 def _times(record: Record, path: Path, reading: Reading) -> np.ndarray:
-    values = _column(path, reading) if format_of(path) in ("text", "Excel") else _vector(path, record.time)
-    if values.dtype.kind in "SU":
+    values = _column(path, reading) if format_of(path) in TABLES else _vector(path, record.time)
+    is_dated = (
+        getattr(record.style, "dates", None) and values.dtype.kind in "fiu" and np.isfinite(values).all()
+    )
+    if is_dated and packed_format("time", digits := np.char.mod("%.15g", values)):
+        values = digits
+    if is_text(values):
         values = _dates(as_texts(values), record, reading)
     if not values.size or pd.isna(values).any() or values.dtype.kind in "cb":
         raise KoopmanError("--at needs a list of times with none missing.")
@@ -55,10 +59,9 @@ def _column(path: Path, reading: Reading) -> np.ndarray:
 
 
 def _vector(path: Path, preferred: str) -> np.ndarray:
-    if format_of(path) == "NetCDF":
-        with xr.open_dataset(path, engine="netcdf4", decode_cf=False, auto_complex=True) as raw:
-            return _time_vector(dict(decoded(raw, ()).variables), preferred)
-    return _time_vector(format_module(path).load(path).arrays, preferred)
+    file = format_module(path).load(path)
+    arrays = decoded(file.values, {}).variables if isinstance(file, Tree) else file.arrays
+    return _time_vector(dict(arrays), preferred)
 
 
 def _time_vector(arrays: dict, preferred: str) -> np.ndarray:
@@ -70,14 +73,17 @@ def _time_vector(arrays: dict, preferred: str) -> np.ndarray:
 
 
 def _dates(texts: list[str], record: Record, reading: Reading) -> np.ndarray:
-    if not DATE.fullmatch(texts[0]) and not reading.date_format:
+    packed = packed_format("time", np.array(texts))
+    if not DATE.fullmatch(texts[0]) and not reading.date_format and not packed:
         raise KoopmanError(f"'{texts[0]}' is not a time. Give --at one number or date on each line.")
     if record.time in record.dataset.variables and record.dataset[record.time].dtype.kind == "O":
         return np.array(texts)  # only the record's own calendar can read 30 February
+    if record.time in record.dataset.variables and record.dataset[record.time].dtype.kind == "m":
+        return durations(texts)
     style = getattr(record.style, "dates", None)
     if style and reading.day_first is None and style.format.startswith(("%d", "%m")):
         reading = replace(reading, day_first=style.format.startswith("%d"))
-    times, own = parse_dates(texts, reading, local=bool(style and style.local))
+    times, own = parse_dates(texts, reading, packed, local=bool(style and style.local))
     if own.local and style and style.zones is not None:  # no zone is given, so the record's is meant
         nearest = style.zones.index.get_indexer(pd.DatetimeIndex(times), method="nearest")
         return times - style.zones["offset"].to_numpy()[nearest]

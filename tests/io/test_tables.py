@@ -68,6 +68,8 @@ KEPT_EXACTLY = {
 }
 READ_ALIKE = {
     "windows": CLEAN.replace("\n", "\r\n"),
+    "cp1252": CLEAN.encode("cp1252"),
+    "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
     "old mac": CLEAN.replace("\n", "\r"),
     "blank rows": CLEAN.replace("\n", "\n\n,,\n"),
     "NA": CLEAN.replace(",\n", ",NA\n"),
@@ -101,7 +103,7 @@ def test_every_form_gives_the_clean_record(read, tmp_path, form):
         ("a,b\n1,5\n2.3,6\n2.9,8\n", "--time 1", {"time": "1"}, [1, 2.3, 2.9]),
         ("3,5,4\n1,6,0\n2,8,9\n", "--time-axis", {"time_axis": 1}, [0, 1, 2]),
         ('t,a\n0,"1,250"\n1,"2,500"\n', "--decimal", {"decimal": ","}, [0, 1]),
-        ("t,Zürich\n0,1\n1,2\n".encode("cp1252"), "--encoding", {"encoding": "cp1252"}, [0, 1]),
+        ("t,Ќ\n0,1\n1,2\n".encode("cp1251"), "--encoding", {"encoding": "cp1251"}, [0, 1]),
         ("run,t,a\n1,0,5\n1,1,6\n2,0,7\n2,1,8\n", "--run run", {"run": "run"}, [0, 1, 0, 1]),
         (
             "time,a\n2021-10-31 01:00,1\n2021-10-31 02:00,2\n2021-10-31 02:00,3\n2021-10-31 03:00,4\n",

@@ -1,27 +1,26 @@
-"""A table as a grid of text cells, to and from delimited text and Excel workbooks."""
+"""A table as a grid of text cells, to and from delimited text."""
 
 import csv
 import io
 import re
 from collections import Counter
-from dataclasses import dataclass, replace
-from datetime import datetime
-from itertools import islice
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
+from charset_normalizer import from_bytes
 
 from koopman_core.errors import KoopmanError
-from koopman_core.io.formats import format_of
-from koopman_core.io.names import listing
 from koopman_core.io.options import Reading
-from koopman_core.io.tables.numbers import TEXT
+from koopman_core.io.tables.numbers import NUMBER, TEXT
+from koopman_core.io.tables.style import TableStyle
 
 SEPARATORS = "\t;|, "  # a comma may be a decimal mark and a space part of a date, so they come last
 SAMPLE_LINES, SAMPLE_CHARACTERS = 200, 2000
-EXCEL_SHAPE = (1_048_576, 16_384)
+# Among all code pages, a table has too few letters to tell which is meant.
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _FORMULA = re.compile(r"[=@].|[+-].*[A-Za-z].*[(|!]", re.DOTALL)
 
 
@@ -30,40 +29,70 @@ class Grid:
     cells: np.ndarray  # (row, column), stripped, padded with ""
     lines: np.ndarray  # each row's line in the file, from 1
     widths: np.ndarray  # how many cells each row really had
-    separator: str = ","
-    encoding: str = "utf-8"  # to write in
-    sheet: str | None = None
+    manner: dict[str, Any] = field(default_factory=dict)  # the fields of TableStyle that the format decides
+    text: list[str] = field(default_factory=list)  # the lines of a text file
+    typed: Callable[[int], np.ndarray] | None = None  # a column as objects, where the format has types
+    formulas: dict[tuple[int, int], str] = field(default_factory=dict)  # without values, by (line, column)
+
+    @property
+    def separator(self) -> str:
+        return self.manner.get("separator", ",")
 
     def transposed(self) -> "Grid":
         cells = self.cells[(self.cells != "").any(axis=1)].T
-        return replace(
-            self, cells=cells, lines=np.arange(len(cells)) + 1, widths=np.full(len(cells), cells.shape[1])
-        )
+        widths = np.full(len(cells), cells.shape[1])
+        return Grid(cells, np.arange(len(cells)) + 1, widths, self.manner | {"transposed": True})
 
 
-def read_grid(path: Path, reading: Reading) -> Grid:
-    return _read_excel(path, reading) if format_of(path) == "Excel" else _read_text(path, reading)
-
-
-def _read_text(path: Path, reading: Reading) -> Grid:
-    try:
-        text = path.read_text(encoding=reading.encoding)
-    except (UnicodeError, LookupError):
-        raise KoopmanError(
-            f"this is not {reading.encoding.removesuffix('-sig')} text. "
-            "Pass --encoding, such as cp1252 or utf-16, or save it as UTF-8."
-        ) from None
-    sample = [line[:SAMPLE_CHARACTERS] for line in islice(io.StringIO(text), SAMPLE_LINES) if line.strip()]
+def read_text(path: Path, reading: Reading) -> Grid:
+    text, encoding = _decoded(path.read_bytes(), reading.encoding)
+    manner: dict[str, Any] = {"encoding": encoding, "newline": "\r\n" if "\r\n" in text else "\n"}
+    lines = io.StringIO(text.removeprefix("\ufeff"), newline=None).readlines()
+    del text
+    last = [line[:SAMPLE_CHARACTERS] for line in lines[-SAMPLE_LINES:] if line.strip()]
+    sample = [line for line in last if not line.startswith("#")] or last
     sample = sample[len(sample) // 2 :]
     separator = next((mark for mark in SEPARATORS if _usual_width(sample, mark) > 1), ",")
-    lines = io.StringIO(text)
-    reader = _rows(map(str.strip, lines) if separator == " " else lines, separator)
-    numbered = [(reader.line_num, row) for row in reader]
-    cells, widths = _padded([row for _, row in numbered])
-    with path.open("rb") as file:
-        marked = file.read(3) == b"\xef\xbb\xbf"
-    encoding = "utf-8-sig" if marked else reading.encoding.removesuffix("-sig")
-    return Grid(cells, np.array([line for line, _ in numbered]), widths, separator, encoding)
+    reader = _rows(map(_between_spaces, lines) if separator == " " else lines, separator)
+    try:
+        numbered = [(reader.line_num, row) for row in reader]
+    except csv.Error:
+        raise KoopmanError(f"a quotation mark before line {reader.line_num} is never closed.") from None
+    cells, widths = padded([row for _, row in numbered])
+    manner |= {"separator": separator, "brackets": _without_brackets(cells)}
+    return Grid(cells, np.array([line for line, _ in numbered]), widths, manner, lines)
+
+
+def _decoded(data: bytes, encoding: str | None) -> tuple[str, str]:
+    """The text, and the encoding that writes it again."""
+    # No text is too disorderly to be a table, and a comment that names an encoding proves nothing.
+    match = from_bytes(
+        data,
+        cp_isolation=[encoding.removesuffix("-sig")] if encoding else ENCODINGS,
+        threshold=10,
+        preemptive_behaviour=False,
+    ).best()
+    if match is None:
+        raise KoopmanError(
+            f"this is not {encoding or 'UTF-8, UTF-16 or cp1252'} text. Pass its --encoding, or save it as UTF-8."
+        )
+    return str(match), "utf-8-sig" if match.bom and match.encoding == "utf_8" else match.encoding
+
+
+def _between_spaces(line: str) -> str:
+    """A line without the spaces that would make a cell of "#" or of a bracket."""
+    line = line.strip()
+    return re.sub(r"(?<=^#) +|(?<=\() +| +(?=\))", "", line) if "(" in line or line[:1] == "#" else line
+
+
+def _without_brackets(cells: np.ndarray) -> dict[int, str]:
+    """Take the brackets off the components of vectors, as in (1 2 3), and say which columns had them."""
+    brackets = {}
+    for column, cell in enumerate(cells[np.flatnonzero(cells[:, 0] != "")[-1:]].ravel().tolist()):
+        if (cell[:1] == "(") != (cell[-1:] == ")") and NUMBER.fullmatch(cell.strip("()")):
+            brackets[column] = "(" if cell[0] == "(" else ")"
+            cells[:, column] = np.strings.strip(cells[:, column], "()")
+    return brackets
 
 
 def _rows(lines: Any, separator: str) -> Any:
@@ -71,10 +100,11 @@ def _rows(lines: Any, separator: str) -> Any:
 
 
 def _usual_width(lines: list[str], separator: str) -> int:
-    return max(Counter(len(next(_rows([line], separator))) for line in lines).most_common(1), default=(0,))[0]
+    widths = Counter(len(next(_rows([line.strip(" \n")], separator))) for line in lines)
+    return max(widths.most_common(1), default=(0,))[0]
 
 
-def _padded(rows: list[list[str]]) -> tuple[np.ndarray, np.ndarray]:
+def padded(rows: list[list[str]]) -> tuple[np.ndarray, np.ndarray]:
     widths = np.array([len(row) for row in rows], int)
     width = widths.max(initial=1)
     cells = np.array([row + [""] * (width - len(row)) for row in rows], TEXT).reshape(len(rows), width)
@@ -85,62 +115,19 @@ def _padded(rows: list[list[str]]) -> tuple[np.ndarray, np.ndarray]:
     return cells, widths
 
 
-def _read_excel(path: Path, reading: Reading) -> Grid:
-    sheets = pd.read_excel(
-        path, sheet_name=None, header=None, dtype=object, na_filter=False, engine="openpyxl"
-    )
-    names = [name for name, sheet in sheets.items() if sheet.size]
-    if reading.sheet is None:
-        # A sheet of notes has no numbers, and the sheet "std" is the error bars that we wrote.
-        names = [name for name in names if name != "std" and _has_numbers(sheets[name])] or names[:1]
-        if len(names) != 1:
-            raise KoopmanError(f"choose a sheet with --sheet. Those with data are: {listing(names)}.")
-    elif reading.sheet not in names:
-        raise KoopmanError(f"there is no sheet '{reading.sheet}' for --sheet. It has: {listing(names)}.")
-    name = reading.sheet or names[0]
-    rows = sheets[name].to_numpy().tolist()
-    cells, widths = _padded([[_cell_text(cell) for cell in row] for row in rows])
-    return Grid(cells, np.arange(len(rows)) + 1, widths, sheet=name)
-
-
-def _has_numbers(sheet: pd.DataFrame) -> bool:
-    return sum(isinstance(cell, int | float) for cell in sheet.head(SAMPLE_LINES).to_numpy().ravel()) > 2
-
-
-def _cell_text(cell: object) -> str:
-    return str(cell).removesuffix(" 00:00:00") if isinstance(cell, datetime) else str(cell)
-
-
-def write_text(rows: list[list[Any]], path: Path, separator: str, encoding: str) -> None:
-    with path.open("w", encoding=encoding, newline="") as file:
-        csv.writer(file, delimiter=separator, lineterminator="\n").writerows(rows)
+def write_text(rows: list[Any], path: Path, style: TableStyle) -> None:
+    """Each of `rows` is a list of cells, or a line that is written as it is."""
+    try:
+        with path.open("w", encoding=style.encoding, newline=style.newline) as file:
+            writer = csv.writer(file, delimiter=style.separator, lineterminator="\n")
+            for row in rows:
+                file.write(row) if isinstance(row, str) else writer.writerow(row)
+    except UnicodeEncodeError as error:
+        raise KoopmanError(
+            f"{style.encoding} has no '{error.object[error.start]}'. Save the input as UTF-8."
+        ) from None
 
 
 def inert(text: str) -> str:
     """`text`, behind an apostrophe if a spreadsheet would run it as a formula."""
     return "'" + text if _FORMULA.match(text) else text
-
-
-def write_excel(sheets: dict[str, list[list[Any]]], path: Path) -> None:
-    from openpyxl import Workbook
-    from openpyxl.cell import WriteOnlyCell
-
-    book = Workbook(write_only=True)
-
-    def cell(sheet: Any, value: Any) -> Any:
-        if value is None or value == "" or value != value:
-            return None
-        if not isinstance(value, str | float | complex):
-            return value
-        # Set by hand: openpyxl would make "=..." a formula, and round a float to 16 digits.
-        typed = WriteOnlyCell(sheet, str(value))
-        typed.data_type = "n" if isinstance(value, float) and np.isfinite(value) else "s"
-        return typed
-
-    for title, rows in sheets.items():
-        if len(rows) > EXCEL_SHAPE[0] or max(map(len, rows)) > EXCEL_SHAPE[1]:
-            raise KoopmanError("a sheet holds 1,048,576 rows of 16,384 columns at most. Write .csv or .nc.")
-        sheet = book.create_sheet(title)
-        for row in rows:
-            sheet.append([cell(sheet, value) for value in row])
-    book.save(path)

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from koopman_core.io.dates import DATE
 from koopman_core.io.names import is_monotonic, listing
 from koopman_core.io.tables.cells import Grid
 from koopman_core.io.tables.numbers import MISSING, NUMBER, parse_numbers
+from koopman_core.io.tables.style import Line
 from koopman_core.series.labels import names_time
 
 SAMPLE_CELLS = 20_000
@@ -23,9 +24,10 @@ class Table:
     kinds: list[str]  # "number", "date" or "text"
     cells: np.ndarray  # (row, column), the data alone
     lines: np.ndarray
-    preamble: list[list[str]]  # titles, names and units, as they stood above the data
+    preamble: list[Line]  # titles, names and units, as they stood above the data
     has_header: bool
-    notes: list[str]
+    notes: list[str] = field(default_factory=list)
+    asides: dict[int, list[Line]] = field(default_factory=dict)  # see TableStyle
 
     def column(self, name: str, option: str) -> int:
         """The column that an option names, or numbers from 1."""
@@ -38,6 +40,9 @@ class Table:
 
     def rows(self, kept: np.ndarray) -> "Table":
         return self if kept.all() else replace(self, cells=self.cells[kept], lines=self.lines[kept])
+
+    def labels(self, column: int) -> np.ndarray:
+        return self.cells[:, column].astype(object)
 
     def numbers(self, columns: list[int], decimal: str) -> np.ndarray:
         values, bad = parse_numbers(self.cells[:, columns], decimal)
@@ -63,19 +68,25 @@ def find_table(grid: Grid, header_line: int | None) -> Table:
     rows = np.flatnonzero(filled.any(axis=1))
     if not len(rows):
         raise KoopmanError("it has no rows of data. Export it again.")
-    lower = rows[len(rows) // 2 :]
+    if "schema" in grid.manner and not grid.manner.get("transposed") and len(rows) > 1:
+        kinds = [kind.replace("missing", "number") for kind in _column_kinds(grid.cells[1:])]
+        titles = grid.cells[0].tolist()
+        return Table(_distinct(titles), kinds, grid.cells[1:], grid.lines[1:], [Line(titles)], True)
+    comment = _comments(grid, rows)
+    plain = rows[~comment[rows]]
+    lower = plain[len(plain) // 2 :]
     kinds = _column_kinds(grid.cells[lower])
     if set(kinds) <= {"text", "missing"}:
         raise KoopmanError("it has no column of numbers. Give it a row for each time, with plain numbers.")
     key = next(kinds.index(kind) for kind in ("date", "number") if kind in kinds)
 
-    candidates = rows if not header_line else rows[grid.lines[rows] > header_line]
+    candidates = plain if not header_line else plain[grid.lines[plain] > header_line]
     data_rows = (row for row in candidates if _is_data(grid.cells[row].tolist(), kinds, key))
     first = next(data_rows, None)
     if (
         first is not None
         and header_line is None
-        and _is_numbered_header(grid.cells[rows[rows >= first]], key)
+        and _is_numbered_header(grid.cells[plain[plain >= first]], key)
     ):
         first = next(data_rows, None)
     if first is None:
@@ -83,19 +94,31 @@ def find_table(grid: Grid, header_line: int | None) -> Table:
     above = rows[rows < first]
     if header_line is None and len(above) > 1:
         # A row of numbers below the names is data even if its time is unreadable: that must be reported.
-        names = _header_row(grid.cells, above, filled[lower].any(axis=0))
-        below = above[above > names] if names is not None else []
+        names = _header_row(grid, above, filled[lower].any(axis=0), comment)
+        below = plain[(plain > names) & (plain < first)] if names is not None else []
         first = next((row for row in below if _has_values(grid.cells[row].tolist(), kinds, key)), first)
         above = rows[rows < first]
-    last = next(row for row in rows[::-1] if row <= first or not _is_footer(grid.cells[row].tolist(), key))
-    notes = [f"Line {grid.lines[last + 1]} and those below it are not data."] if last < rows[-1] else []
+    last = next(row for row in plain[::-1] if row <= first or not _is_footer(grid.cells[row].tolist(), key))
+    # Totals would be wrong once rows are added.
+    totals = [row for row in plain[plain > last] if "number" in map(kind_of, grid.cells[row].tolist())]
+    notes = [f"Line {grid.lines[row]} and those below it are not data." for row in plain[plain > last][:1]]
+    notes += [f"Totals are not written back: line {listing(grid.lines[totals])}."] if totals else []
 
     # A row of bare separators may be a missing snapshot. A blank line is one only in a single column.
     body = np.arange(first, last + 1)
-    body = body[filled[body].any(axis=1) | (grid.widths[body] > 1) | (grid.cells.shape[1] == 1)]
+    body = body[
+        (filled[body].any(axis=1) | (grid.widths[body] > 1) | (grid.cells.shape[1] == 1)) & ~comment[body]
+    ]
+    asides: dict[int, list[Line]] = {}
+    for row in rows[((rows > first) & comment[rows]) | (rows > last)]:
+        after = np.searchsorted(body, row)
+        if row not in totals:
+            asides.setdefault(grid.lines[body[after]] if after < len(body) else -1, []).append(
+                _line(grid, row)
+            )
     used = filled[body].any(axis=0)
     if header_line is None:
-        header = _header_row(grid.cells, above, used)
+        header = _header_row(grid, above, used, comment)
     else:
         header = next((row for row in above if grid.lines[row] == header_line), None)
     if header is not None:
@@ -103,17 +126,42 @@ def find_table(grid: Grid, header_line: int | None) -> Table:
     width = int(np.flatnonzero(used)[-1]) + 1
     _check_widths(grid, body, header, width)
     titles = grid.cells[header, :width].tolist() if header is not None else [""] * width
-    if grid.sheet is not None or header is not None:  # an empty column with no name is not a sensor
+    if "sheet" in grid.manner or header is not None:  # an empty column with no name is not a sensor
         kinds = [kind if known else "text" for kind, known in zip(kinds, used, strict=True)]
+    for column in (column for column in range(width) if kinds[column] == "missing"):  # perhaps rare remarks
+        if len(given := body[filled[body, column]]):
+            kinds[column] = _column_kinds(grid.cells[given, column : column + 1])[0]
+    for row in above[-1:]:  # the first column may be named on a line of its own
+        if comment[row] and grid.widths[row] == 1 and names_time(name := grid.cells[row, 0].lstrip("# ")):
+            titles[0] = name
+    start = 0 if grid.text else rows[0]
     return Table(
         _distinct(titles),
         ["number" if kind == "missing" else kind for kind in kinds[:width]],
         grid.cells[body, :width],
         grid.lines[body],
-        [grid.cells[row, : min(grid.widths[row], width)].tolist() for row in above],
+        [_line(grid, row, width) for row in range(start, first)],
         header is not None,
         notes,
+        asides,
     )
+
+
+def _comments(grid: Grid, rows: np.ndarray) -> np.ndarray:
+    """Which rows begin with "#", unless that is how the rows of data begin."""
+    comment = np.strings.startswith(grid.cells[:, 0], "#")
+    comment[comment] = [
+        cell not in MISSING or not cell.strip("#") for cell in grid.cells[comment, 0].tolist()
+    ]
+    return comment & (not comment[rows[-max(len(rows) // 10, 20) :]].all())
+
+
+def _line(grid: Grid, row: int, width: int = 1) -> Line:
+    cells = grid.cells[row, : grid.widths[row]].tolist()
+    while len(cells) > width and not cells[-1]:
+        cells.pop()
+    text = "".join(grid.text[grid.lines[row - 1] if row else 0 : grid.lines[row]])
+    return Line(cells, int(grid.lines[row]), text.removesuffix("\n") + "\n" if grid.text else None)
 
 
 def _column_kinds(cells: np.ndarray) -> list[str]:
@@ -161,18 +209,21 @@ def _is_footer(row: list[str], key: int) -> bool:
     )
 
 
-def _header_row(cells: np.ndarray, above: np.ndarray, used: np.ndarray) -> int | None:
-    """The row of names among titles, group names and units."""
+def _header_row(grid: Grid, above: np.ndarray, used: np.ndarray, comment: np.ndarray) -> int | None:
+    """The row of names among titles, comments, group names and units."""
 
-    def merit(row: int) -> tuple[bool, bool, int, int]:
-        names = cells[row, used].tolist()
-        has_time = any(names_time(name) for name in names)
-        return not all(map(_UNIT.fullmatch, names[1:] or names)), has_time, len(set(names) - {""}), -row
+    def merit(row: int) -> tuple[bool, bool, bool, int, int]:
+        names = [name.lstrip("# ") for name in grid.cells[row, used].tolist()]
+        are_units = all(map(_UNIT.fullmatch, names[1:] or names))
+        return not are_units, not comment[row], any(map(names_time, names)), len(set(names) - {""}), -row
 
-    wide = [
-        row for row in above if (cells[row, used] != "").sum() >= max(used.sum() / 2, min(used.sum(), 2) - 1)
-    ]
-    return max(wide, key=merit, default=None)
+    def is_wide(row: int) -> bool:
+        given = grid.cells[row] != ""
+        if comment[row]:  # one that names the columns has a word for each
+            return given[used].all() and (grid.separator != " " or given.sum() == used.sum())
+        return bool(given[used].sum() >= max(used.sum() / 2, min(used.sum(), 2) - 1))
+
+    return max(filter(is_wide, above), key=merit, default=None)
 
 
 def _check_widths(grid: Grid, body: np.ndarray, header: int | None, width: int) -> None:

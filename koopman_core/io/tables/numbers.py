@@ -11,9 +11,12 @@ TEXT = np.dtypes.StringDType()
 MISSING = frozenset(
     spelling
     for word in ("", "NA", "N/A", "NaN", "-NaN", "<NA>", "N.A.", "NULL", "None", "NaT", "missing", "-", "--",
-                 "–", "—", "?", ".", "#N/A", "#NV", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?")
+                 "–", "—", "?", ".", "#N/A", "#NV", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?",
+                 "nodata", "no data", "-.-", "M", "MM", "MMM", *(mark * n for mark in "-*/#" for n in range(2, 13)))
     for spelling in (word, word.lower(), word.upper(), word.title())
 )  # fmt: skip
+MARKERS = (-999, -999.9, -999.99, -9999, -9999.9, -99999)
+NINES = (99, 99.9, 99.99, 999, 999.9, 999.99, 9999, 9999.9, 9999.99, 99999, 99999.9, 999999)
 _REAL = r"(?:(?:\d+(?:[.,'\u00a0\u202f ]\d{3})*(?:[.,]\d*)?|[.,]\d+)(?:e[+-]?\d+)?|inf(?:inity)?|nan)"
 NUMBER = re.compile(rf"[+\-−]?{_REAL}|\(?(?:[+-]?{_REAL}(?=[+-]))?[+-]?{_REAL}[ij]\)?", re.IGNORECASE)
 _GROUPED = {mark: re.compile(rf"[+\-−]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+([^\d{mark}]\d*)?") for mark in ".,"}
@@ -59,6 +62,25 @@ def _parse(cell: str, decimal: str) -> float | complex | None:
         return complex(cell.strip("()")[:-1] + "j") if cell[-1] in "ij)" else float(cell)
     except ValueError:
         return None
+
+
+def markers(values: np.ndarray) -> dict[float, np.ndarray]:
+    """The customary markers of a missing value that lie far from the rest of their column, and where."""
+    real, found = values.real, {}
+    suspect = np.isin(np.abs(real), NINES)
+    if not suspect.any():
+        return {}
+    rest = np.where(suspect, np.nan, real)
+    low, high = np.fmin.reduce(rest), np.fmax.reduce(rest)
+    for mark in np.unique(real[suspect]).tolist():
+        marked = real == mark
+        # Other runs of nines are sometimes readings, so they must recur.
+        far = (marked.sum(axis=0) > 1) & (np.maximum(mark - high, low - mark) > 1.5 * (high - low))
+        far &= abs(mark) > 2 * np.maximum(-low, high)
+        far |= (mark in MARKERS) & (mark < 5 * np.fmin(low, 0))
+        if far.any():
+            found[mark] = marked & far
+    return found
 
 
 def format_numbers(values: np.ndarray, decimal: str) -> np.ndarray:
