@@ -174,29 +174,29 @@ def _days(values: dict[str, np.ndarray]) -> pd.DatetimeIndex:
 
 def speller(field: str, cells: np.ndarray, is_finest: bool) -> Callable[[DateStyle, np.ndarray], np.ndarray]:
     """What writes a field of new times as `cells` have it. The finest takes the rest as a fraction."""
-    wholes = [cell.replace(",", ".").partition(".")[0] for cell in cells[:2000].tolist()]
-    mark = "," if any("," in cell for cell in cells[:2000].tolist()) else "."
-    width = min(map(len, wholes)) if any(len(whole) > 1 and whole[0] == "0" for whole in wholes) else 1
-    if field == "year":
-        width = 2 if numbers(cells[:1])[0] < 100 else 4
-    return partial(_spelled, field, str(cells[0]), width, mark, is_finest)
+    return partial(_spelled, field, cells[:2000].tolist(), is_finest)
 
 
 def _spelled(
-    field: str, sample: str, width: int, mark: str, is_finest: bool, style: DateStyle, times: np.ndarray
+    field: str, samples: list[str], is_finest: bool, style: DateStyle, times: np.ndarray
 ) -> np.ndarray:
+    mark = "," if any("," in cell for cell in samples) else "."
+    wholes, _, fractions = zip(*(cell.partition(mark) for cell in samples), strict=True)
+    is_padded = field == "year" or any(len(whole) > 1 and whole[0] == "0" for whole in wholes)
+    width = min(map(len, wholes)) if is_padded else 1
+    fewest, places = min(map(len, fractions)), max(map(len, fractions))
     wall = style.wall(times)[0]
     days = style.days(wall)
     seconds = (wall - days).total_seconds().to_numpy()
     if field == "clock":
-        return elapsed_text((wall - days).to_numpy(), sample)
+        return elapsed_text((wall - days).to_numpy(), samples[0])
     in_weeks = style.format == "%G-W%V"  # whose year may begin in December
     values = {
-        "year": lambda: (days.isocalendar().year if in_weeks else days.year) % 10**width,
+        "year": lambda: (days.isocalendar().year if in_weeks else days.year) % 10 ** max(width, 2),
         "month": lambda: days.month,
         "quarter": lambda: days.quarter,
-        "day": lambda: days.day + seconds / 86400,
-        "doy": lambda: days.day_of_year + seconds / 86400,
+        "day": lambda: days.day + is_finest * seconds / 86400,
+        "doy": lambda: days.day_of_year + is_finest * seconds / 86400,
         "week": lambda: days.isocalendar().week,
         "weekday": lambda: days.day_of_week,
         "hour": lambda: seconds / 3600,
@@ -205,21 +205,16 @@ def _spelled(
         "second": lambda: seconds % 60,
     }[field]()
     values = np.asarray(values, float)
-    if (
-        is_finest
-        and field in ("month", "quarter", "week")
-        and len(np.unique(days)) > len(np.unique(np.c_[days.year, values], axis=0))
-    ):
+    period = {"month": "M", "quarter": "Q", "week": "W"}.get(field)
+    if is_finest and period and (wall.to_period(period).start_time != wall).any():
         raise KoopmanError(
             f"a column of {field}s cannot hold times that are closer. Write .nc, or change --step."
         )
+    if SECONDS.get(field, np.inf) * 10.0**-places < 60 and not (seconds % 60).any():
+        values = values.round(places) if is_finest else values
     texts = [
         f"{value:.6f}".rstrip("0").partition(".") for value in (values if is_finest else np.floor(values))
     ]
-    keeps_mark = mark in sample and sample.endswith("0")
     return np.array(
-        [
-            whole.zfill(width) + (mark + (rest or "0") if rest or keeps_mark else "")
-            for whole, _, rest in texts
-        ]
+        [(whole.zfill(width) + mark + rest.ljust(fewest, "0")).removesuffix(mark) for whole, _, rest in texts]
     )

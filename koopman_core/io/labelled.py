@@ -102,6 +102,7 @@ def label_tree(tree: Tree, path: Path, reading: Reading) -> Record:
     unmodelled = [
         name for name in along if name not in (*chosen, bounds, *(stamps.columns if stamps else ()))
     ]
+    described = [other for other in tree.attrs if tree.attrs[other] and other not in ancestors(group)]
     dataset.set_close(tree.close)
     return Record(
         dataset,
@@ -113,10 +114,9 @@ def label_tree(tree: Tree, path: Path, reading: Reading) -> Record:
         (*notes, *left_alone([] if reading.var else unmodelled)),
         stored={name: variable for name, variable in stored.items() if name not in chosen},
         followers={name: follow for name, follow in followers.items() if follow},
-        native=tuple(
-            f"the attributes of {other}"
-            for other in tree.attrs
-            if tree.attrs[other] and other not in ancestors(group)
+        native=(
+            *(tree.stored.keys() - tree.values.keys()),
+            *(f"the attributes of {each}" for each in described),
         ),
     )
 

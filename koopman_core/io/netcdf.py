@@ -50,7 +50,8 @@ def load(path: Path) -> Tree:
             data = lazy_array(node.shape, dtype, partial(_read_part, opener, place, dtype))
             dims = [_dimension_path(group, dim) for dim in node.dimensions]
             stored = tree.stored[place] = xr.Variable(dims, data, node.__dict__, _storage(node))
-            tree.values[place] = unpacked(stored, partial(_read_part, opener, place, None))
+            if "empty" not in stored.encoding:  # xarray cannot hold arrays of arrays
+                tree.values[place] = unpacked(stored, partial(_read_part, opener, place, None))
     return tree
 
 
@@ -85,6 +86,8 @@ def _read_part(opener: Any, place: str, stored_as: np.dtype | None, key: Key) ->
         node.set_auto_maskandscale(stored_as is None)
         node.set_auto_chartostring(False)
         values = node[key or ...]
+    if stored_as == np.dtype(object) and not key:  # one entry, which may itself be an array
+        return np.fromiter([values], object).reshape(())
     return values if stored_as is None else np.asarray(values, stored_as)
 
 

@@ -60,7 +60,7 @@ def find_stamps(columns: Columns, reading: Reading, chosen: str | None = None) -
     if date is None and "year" not in fields:
         others = [name for name in columns if names_time(name) and name not in (*fields.values(), *clocks)]
         fields = {} if others or fields.keys().isdisjoint({"day", "doy"}) else fields
-    if date is None and len(fields) + len(clocks) < 2:
+    if date is None and len(fields) + bool(clocks) < 2:
         date, clocks, fields = next(iter(clocks), None), [], {}
         if date is None:
             return None
@@ -138,8 +138,10 @@ def follower(name: str, cells: np.ndarray, times: np.ndarray, style: DateStyle |
             candidates += [partial(_shifted, own_style, own[0] - times[0])] if own.dtype.kind == "M" else []
             candidates += [partial(_day_text, replace(style, format=own_style.format))]
             candidates += [replace(style, format=own_style.format, zone_apart=True).text]
-        for field in parts.fields_named(name) if not np.isnan(numbers).any() else ():
-            candidates += [partial(parts.speller(field, cells, finest), style) for finest in (False, True)]
+        fields = [] if np.isnan(numbers).any() else parts.fields_named(name)
+        for field in ["clock"] if _kind(name, cells) == "clock" else fields:
+            kinds = (False, True) if field in parts.SECONDS and field != "week" else (False,)
+            candidates += [partial(parts.speller(field, cells, finest), style) for finest in kinds]
     for candidate in candidates:
         spelled = candidate(times)
         if np.array_equal(spelled, cells.tolist()) or np.allclose(parts.numbers(spelled), numbers, 0, 1e-3):

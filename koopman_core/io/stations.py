@@ -44,6 +44,9 @@ class Stations:
         kept = self._kept(self.clock.numbers(dataset[self.time].values))
         is_indexed = any("instance_dimension" in each.attrs for each in self.ragged.values())
         rows, stations = np.nonzero(kept) if is_indexed else np.nonzero(kept.T)[::-1]
+        if is_indexed and OWN_TIMES in dataset:
+            order = np.argsort(dataset[OWN_TIMES].values[rows, stations], kind="stable")
+            rows, stations = rows[order], stations[order]
         cells, counts = rows * kept.shape[1] + stations, kept.sum(axis=0)
         shape = (len(counts), counts.max()) if self.padded_dims else (len(cells),)
         if self.padded_dims:
@@ -56,9 +59,9 @@ class Stations:
         for name, variable in variables.items():
             if self.sample_dim in variable.dims:
                 dims = (self.dim, self.sample_dim)[not self.padded_dims :]
-                order = self.padded_dims if name == self.time and self.padded_dims else variable.dims
+                axes = self.padded_dims if name == self.time and self.padded_dims else variable.dims
                 picked = _picked(variable, (self.sample_dim, self.dim), cells.reshape(shape), dims)
-                variables[name] = picked.transpose(*(dim for dim in order if dim in picked.dims))
+                variables[name] = picked.transpose(*(dim for dim in axes if dim in picked.dims))
         for name, old in self.ragged.items():
             values = stations if is_indexed else counts
             dtype = old.dtype if values.max() <= np.iinfo(old.dtype).max else np.int32
@@ -97,7 +100,8 @@ def side_by_side(
     flat_dims = (sample_dim,) if ragged else (dim, sample_dim)
     labels = dataset.variables[time].transpose(*flat_dims).values.ravel()
     samples = np.flatnonzero(~pd.isna(labels[: len(station)]) & (station >= 0))
-    times, row = np.unique(shared_times(labels[samples], station[samples]), return_inverse=True)
+    shared = shared_times(labels[samples], station[samples])
+    times, row = np.unique(shared, return_inverse=True)
     if len(times) * dataset.sizes[dim] > MOST_ENTRIES:
         raise KoopmanError(
             f"{len(times):,} times of {dataset.sizes[dim]:,} stations are too many. Take a part."
@@ -108,7 +112,7 @@ def side_by_side(
         at = samples[twice.argmax()]
         raise KoopmanError(f"station {station[at]} has the time {labels[at]} twice. Remove one.")
 
-    def spread(variables: Any, are_stored: bool) -> dict[str, xr.Variable]:
+    def spread(variables: Any, cells: np.ndarray, are_stored: bool = True) -> dict[str, xr.Variable]:
         found = {name: each for name, each in variables.items() if sample_dim not in each.dims}
         for name, each in variables.items():
             if {*flat_dims} <= {*each.dims}:
@@ -118,9 +122,12 @@ def side_by_side(
                 found[name] = picked if ragged else picked.transpose(*each.dims)
         return {name: each for name, each in found.items() if name != ragged}
 
-    variables, raw = spread(dataset.variables, False), spread(stored, True)
+    variables, raw = spread(dataset.variables, cells, False), spread(stored, cells)
     variables[time] = xr.Variable(sample_dim, times, dataset[time].attrs, dataset[time].encoding)
-    raw[OWN_TIMES] = raw.pop(time)
+    punctual = np.zeros(len(times), int)  # a sample for each time, to lend it to the stations without one
+    punctual[row[shared == labels[samples]]] = samples[shared == labels[samples]]
+    raw[OWN_TIMES] = spread({time: stored[time]}, np.where(cells < 0, punctual[:, None], cells))[time]
+    del raw[time]
     lost = [name for name in dataset.variables if name not in (*variables, ragged)]
     clock = clock_for(times, "")
     stations = Stations(

@@ -26,8 +26,11 @@ def read(path: Path, reading: Reading) -> Record:
 
 
 def load(path: Path) -> Tree:
-    opened = xr.open_groups(path.resolve(), engine="zarr", decode_cf=False, cache=False, consolidated=False)
-    groups = {name.strip("/"): dataset for name, dataset in opened.items()}
+    members = zarr.open_group(path, mode="r").members(max_depth=None)
+    groups = {
+        name: xr.open_dataset(path.resolve(), engine="zarr", group=name or None, decode_cf=False, cache=False)
+        for name in ["", *(name for name, node in members if isinstance(node, zarr.Group))]
+    }
     tree = Tree({}, {}, {name: dict(dataset.attrs) for name, dataset in groups.items()})
     for group, dataset in groups.items():
         for name, variable in dataset.variables.items():
@@ -67,10 +70,6 @@ def write(result: BlockedDataset, path: Path, style: Any = None) -> list[str]:
         root = zarr.open_group(
             path, mode="w", zarr_format=source.metadata.zarr_format if source is not None else None
         )
-        if source is not None:
-            for name, node in [("", source), *source.members(max_depth=None)]:
-                if isinstance(node, zarr.Group):
-                    (root.require_group(name) if name else root).attrs.update(dict(node.attrs))
         arrays: dict[str, Any] = {}
         for name, region, values in chain(whole, all_pieces(result)):
             if name not in arrays:
@@ -86,6 +85,9 @@ def write(result: BlockedDataset, path: Path, style: Any = None) -> list[str]:
                 {} if is_stored else auxiliary_coordinates(skeleton, name, places, is_own)
             )
             lost += [f"{name}:{key}" for key in _set_attrs(array, attrs)]
+        for name, node in [("", source), *source.members(max_depth=None)] if source is not None else ():
+            if isinstance(node, zarr.Group):
+                (root.require_group(name) if name else root).attrs.update(dict(node.attrs))
         lost += _set_attrs(root[style.group] if is_own and style.group else root, skeleton.attrs)
         zarr.consolidate_metadata(path)
     return [f"Zarr cannot hold these, so they are left out: {listing(lost)}."] if lost else []

@@ -93,7 +93,7 @@ def test_a_full_disk(name):
     assert contents() == before
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_stop_while_writing_leaves_no_trace(monkeypatch, stop):
     pieces = BlockedDataset.pieces
 
@@ -103,9 +103,45 @@ def test_a_stop_while_writing_leaves_no_trace(monkeypatch, stop):
 
     monkeypatch.setattr(BlockedDataset, "pieces", stopped_midway)
     before, handler = contents(), signal.signal(signal.SIGINT, signal.default_int_handler)
+    hangup = signal.signal(signal.SIGHUP, signal.SIG_DFL)  # the tests may run under nohup
     assert "Interrupted" in failure(f"{FILL} -o out.nc")
+    signal.signal(signal.SIGHUP, hangup)
     signal.signal(signal.SIGINT, handler)
     assert contents() == before
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("two.nc -o out.npy", "one variable"),
+        ("two.nc -o out.parquet", "complex"),
+        ("in.nc -o out.xlsx --step 9e-6", "1,048,576 rows"),
+        ("in.nc -o out.csv --step 6e-6", "too many for a table"),
+        ("months.csv -o out.csv --step 0.5", "months cannot hold"),
+        ("in.nc -o folder.zarr", "no Zarr store"),
+    ],
+)
+def test_what_cannot_be_written_fails_before_the_fit(monkeypatch, line, message):
+    wave().assign(v=1j * wave().u).to_netcdf("two.nc", auto_complex=True)
+    Path("months.csv").write_text("year,month,a\n" + "".join(f"2020,{n},{n % 3}.5\n" for n in range(1, 9)))
+    Path("folder.zarr").mkdir()
+    monkeypatch.delattr("koopman_core.reconstruction.api.completed")
+    before = contents()
+    assert message in failure(f"reconstruct {line}")
+    assert contents() == before
+
+
+@pytest.mark.parametrize("extra", ["parquet", "zarr"])
+def test_a_format_without_its_extra_gives_the_install_command(monkeypatch, extra):
+    monkeypatch.setattr("koopman_core.io.formats.find_spec", lambda name: None)
+    assert f"pip install '.[{extra}]'" in failure(f"reconstruct absent.nc -o out.{extra}")
+
+
+@pytest.mark.parametrize("command", ["reconstruct -o out.nc", "forecast --steps 1 -o out.nc"])
+def test_a_stray_stamp_is_refused_with_its_line(command):
+    stamps = [f"{2014 if day == 9 else 2024}-03-{day:02}" for day in range(1, 29)]
+    Path("in.csv").write_text("date,a\n" + "".join(f"{stamp},1.5\n" for stamp in stamps))
+    assert "2014-03-09 00:00:00 on line 10" in failure(f"{command} in.csv")
 
 
 def test_a_failed_plot_takes_the_other_outputs_with_it(monkeypatch):

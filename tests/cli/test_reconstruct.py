@@ -1,3 +1,4 @@
+import warnings
 from pathlib import Path
 
 import h5py
@@ -7,8 +8,10 @@ import pandas as pd
 import pytest
 import scipy.io
 import xarray as xr
+from click.testing import CliRunner
 from commands import KEPT, T, koopman, wave
 
+from koopman_core.cli import main
 from koopman_core.io.preview import Preview
 from koopman_core.reconstruction.api import plan_reconstruction
 from koopman_core.series.build import as_series
@@ -128,6 +131,41 @@ def test_a_plot_samples_the_values_that_were_written():
     preview.result.load()
     np.testing.assert_array_equal(preview.values[""], series.snapshots.load()[:, preview.sensors])
     assert len(preview.labels()) == 256 and preview.labels()[-1] == "v, x 19, y 29"
+
+
+@pytest.mark.parametrize("chosen", ["", "--var u"])
+def test_no_name_of_the_users_is_overwritten(chosen):
+    data = wave(T[:12]).drop_isel(time=4)
+    data = data.assign(u_std=data.u + 2, u_filled=data.u + 4).assign_attrs(reconstruction="by hand")
+    data.to_netcdf("in.nc")
+    printed = koopman(f"reconstruct in.nc -o out.nc --method linear --plot out.png {chosen}")
+    result = xr.load_dataset("out.nc")
+    xr.testing.assert_equal(result[list(data)].drop_isel(time=4), data)
+    assert "of u is u_std_2" in printed and "of u is u_filled_2" in printed
+    assert result.u_filled_2[4].all() and result.u_std_2[4].all() and result.reconstruction == "by hand"
+    koopman(f"reconstruct out.nc -o again.nc --method linear {chosen}")
+    assert set(xr.load_dataset("again.nc")) == set(result)
+
+
+def test_an_output_keeps_its_mode_and_a_link_leads_to_the_new_file():
+    wave(T[:12]).to_netcdf("in.nc")
+    Path("private.nc").touch(0o600)
+    Path("out.nc").symlink_to("private.nc")
+    koopman("reconstruct in.nc -o out.nc")
+    assert Path("private.nc").stat().st_mode & 0o777 == 0o600 and "u_std" in xr.load_dataset("private.nc")
+
+
+def test_an_uneven_record_says_so():
+    wave(np.sort(np.random.default_rng(0).uniform(0, 9, 40))).to_netcdf("in.nc")
+    printed = koopman("reconstruct in.nc -o out.nc")
+    assert "--step" in printed and "Nothing is missing" not in printed
+
+
+def test_a_librarys_warning_is_not_shown(monkeypatch, recwarn):
+    monkeypatch.setattr("koopman_core.cli.job.say", lambda _: warnings.warn("of a library", stacklevel=1))
+    wave(T[:12]).to_netcdf("in.nc")
+    assert CliRunner().invoke(main, "reconstruct in.nc -o out.nc", env={"KOOPMAN_DEBUG": ""}).exit_code == 0
+    assert not [warning for warning in recwarn if "of a library" in str(warning.message)]
 
 
 def test_compare_ranks_the_methods():

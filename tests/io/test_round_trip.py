@@ -36,7 +36,7 @@ def records(draw):
     return xr.Dataset({"u": (dims, values)}, {"time": times}).transpose(*draw(st.permutations(dims)))
 
 
-@pytest.mark.parametrize("suffix", [".nc", ".h5", ".mat", ".npz", *TABLES])
+@pytest.mark.parametrize("suffix", [".nc", ".h5", ".mat", ".npz", ".zarr", *TABLES])
 @settings(max_examples=15, derandomize=True, deadline=None, database=None)
 @given(data=records())
 def test_what_is_written_reads_back(suffix, data):

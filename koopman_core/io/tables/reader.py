@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime, time, timedelta
 from functools import partial
 from pathlib import Path
@@ -15,7 +15,7 @@ import xarray as xr
 from koopman_core.errors import KoopmanError
 from koopman_core.io.dates import DateStyle, durations
 from koopman_core.io.formats import format_of
-from koopman_core.io.names import listing, names_flag
+from koopman_core.io.names import listing, names_flag, words
 from koopman_core.io.options import Reading
 from koopman_core.io.record import LINE, Record, as_written, left_alone
 from koopman_core.io.stamps import Follower, follower, tells_time
@@ -75,7 +75,11 @@ def _record(grid: Grid, path: Path, reading: Reading) -> Record:
     table = find_table(grid, reading.header)
     numeric = [column for column, kind in enumerate(table.kinds) if kind == "number"]
     decimal = reading.decimal or decimal_mark(table.cells[:, numeric], grid.separator)
-    times = read_times(table, reading, decimal)
+    index = (getattr(grid.manner.get("schema"), "pandas_metadata", None) or {}).get("index_columns", [])
+    dated = [
+        name for name, kind in zip(table.names, table.kinds, strict=True) if name in index and kind == "date"
+    ]
+    times = read_times(table, replace(reading, time=reading.time or next(iter(dated), None)), decimal)
     if times:
         table = table.rows((table.cells != "").any(axis=1))
     formulas = {
@@ -239,17 +243,12 @@ def _follower(table: Table, column: int, cells: np.ndarray, times: Times | None,
         return partial(_typed_like, cells[len(cells) // 2], follow, times.dates)
     place = np.zeros(len(cells), int) if form.place is None else form.place
     usual = np.full(place.max() + 1, "", object)
-    is_sensor = name in form.coords
-    # A new row has earned no flag.
-    for sensor, rows in (
-        pd.Series(place).groupby(place).indices.items() if is_sensor or not names_flag(name) else ()
-    ):
+    for sensor, rows in pd.Series(place).groupby(place).indices.items():
         (text, count), *others = Counter(texts[rows].tolist()).most_common()
-        if text and (
-            is_sensor
-            or count >= 0.9 * len(rows)
-            or (2 * count > len(rows) and others == [("", len(rows) - count)])
-        ):
+        is_usual = count >= (0.5 if [other for other, _ in others] == [""] else 0.9) * len(rows)
+        # A new row has earned no mark of quality. A longer code, such as an agency's, is no such mark.
+        is_mark = names_flag(name) and (len(text) < 3 or {"code", "cd"}.isdisjoint(words(name)))
+        if name in form.coords or (is_usual and not is_mark):
             usual[sensor] = cells[rows[texts[rows] == text][0]]
     return partial(_constant, usual if form.place is not None else usual[0, ...])
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from koopman_core.errors import KoopmanError
@@ -193,7 +194,10 @@ def _body(
     body, matrices = np.full((count, len(style.columns)), "", object), {}
     for name in {column.variable for column in style.columns} & {*dataset.variables, *sizes}:
         variable = dataset.variables[name] if name in dataset.variables else dataset[name].variable
-        cells = _cells(variable.values.ravel(), style if name == time else replace(style, dates=None), kind)
+        values = variable.values.ravel()
+        if "as_stored" in variable.encoding and values.dtype.kind in "Mm":  # xarray converts such objects
+            values = np.where(np.isnat(values), "", pd.Index(values).astype(object))
+        cells = _cells(values, style if name == time else replace(style, dates=None), kind)
         dims = [*row_dims, *(dim for dim in variable.dims if dim not in row_dims)]
         order = xr.Variable(variable.dims, np.arange(variable.size).reshape(variable.shape))
         matrices[name] = cells[order.set_dims(sizes | dict(variable.sizes)).transpose(*dims).values].reshape(
