@@ -7,6 +7,7 @@ import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import click
 
@@ -30,8 +31,8 @@ class UsageFailure(click.ClickException):
 def plain_failures() -> Iterator[None]:
     try:
         # Whatever matters to a user is said in our own words.
-        shown = None if os.environ.get("KOOPMAN_DEBUG") else "ignore"
-        with _termination_as_interrupt(), warnings.catch_warnings(action=shown):  # type: ignore[call-overload]
+        shown: Any = None if os.environ.get("KOOPMAN_DEBUG") else "ignore"
+        with _termination_as_interrupt(), warnings.catch_warnings(action=shown):
             yield
     except click.exceptions.NoArgsIsHelpError:
         raise

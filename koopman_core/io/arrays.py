@@ -107,7 +107,7 @@ def label_arrays(file: Stored, path: Path, reading: Reading) -> Record:
         source=path.resolve(),
         shapes=shapes,
         timed=frozenset(timed),
-        dates=stamps and stamps.style,
+        dates=stamps.style if stamps else None,
     )
     return Record(
         dataset,
@@ -135,7 +135,7 @@ def _times(
     time: str | None,
     reading: Reading,
 ) -> tuple[str | None, Stamps | None]:
-    """The name of the time vector, and the dates if they had to be read from text, digits or several vectors."""
+    """The time vector's name, and the dates if they had to be read from text, digits or several vectors."""
     if time is not None and arrays[time].ndim != 1:
         raise KoopmanError(f"'{time}' has shape {arrays[time].shape}, so it is no time vector. Check --time.")
     found = [time] if time else _time_vectors(arrays, candidates)

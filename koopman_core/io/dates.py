@@ -25,7 +25,7 @@ DATE = re.compile(
 _DAY_AND_MONTH = re.compile(r"\d\d?([-/.])\d\d?\1(\d{4}|\d\d)(?!\d)(.*)")
 _ZONE = re.compile(r"(.*\d:\d\d(?:[:.]\d+)*(?: ?[AP]M)?)( ?(?:Z|[+-]\d\d(?::?\d\d)?|[A-Z]{3,4}))")
 ZONE = re.compile(r"Z|[+-]\d\d:?\d\d|[A-Z]{3,4}")
-_ELAPSED = re.compile(r"(?:(\d+) days?,? )?(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?")
+_ELAPSED = re.compile(r"(?:(\d{1,5}) days?,? )?(\d{1,6}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?")
 _OFFSET = re.compile(r" ?([+-])(\d\d):?(\d\d)?")
 _UNGUESSED = {
     r"\d\d?-[A-Za-z]+-\d\d": "%d-%b-%y",
@@ -36,7 +36,7 @@ _UNGUESSED = {
 }
 _PACKED = {6: "%Y%m", 7: "%Y%j", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 DAY_FRACTION = "%Y%m%d.day"  # 20240131.25 is six in the morning
-# Standard time's name, summer time's, and the hours from UTC. A name alone may be of several zones; a pair is not.
+# Winter's name, summer's, and winter's hours from UTC. One name may be of several zones, but a pair is not.
 _SEASONS = (
     ("AST", "ADT", -4), ("EST", "EDT", -5), ("CST", "CDT", -6), ("MST", "MDT", -7), ("PST", "PDT", -8),
     ("AKST", "AKDT", -9), ("GMT", "BST", 0), ("WET", "WEST", 0), ("CET", "CEST", 1), ("MEZ", "MESZ", 1),
@@ -167,7 +167,7 @@ def plain_times(values: np.ndarray) -> np.ndarray:
 
 
 def packed_format(name: str, cells: np.ndarray) -> str | None:
-    """The format of dates such as 20240131, if nearly all `cells` are. The few others are slips, to be named."""
+    """The format of dates such as 20240131, if nearly all `cells` are. Any others are slips."""
     match = re.fullmatch(r"((?:1[89]|20)\d{4,12})(\.\d+)?", cells[len(cells) // 2])
     if not match or len(match[1]) not in _PACKED or (match[2] and len(match[1]) != 8):
         return None
@@ -285,7 +285,7 @@ def _guess(text: str, original: str) -> str:
 
 
 def _read(texts: list[str], patterns: list[str]) -> tuple[pd.DatetimeIndex, str, bool]:
-    """The dates by the one of `patterns` that makes sense, that pattern, and whether any day ends at 24:00."""
+    """The dates by the pattern that makes sense, that pattern, and whether any day ends at 24:00."""
     readings = {pattern: _to_dates(texts, pattern) for pattern in patterns}
     valid = {pattern: dates for pattern, (dates, _) in readings.items() if not dates.hasnans}
     if not valid:

@@ -154,7 +154,7 @@ def encoded_dates(dates: np.ndarray, encoding: Mapping[Any, Any]) -> tuple[np.nd
 
 
 def fill_attrs(variable: xr.Variable) -> dict[str, Any]:
-    """The markers that a variable was stored with, if they still apply. Packed values are written unpacked."""
+    """The markers that a variable was stored with, unless it was packed or held integers."""
     stored = variable.encoding
     if (
         np.dtype(stored.get("dtype", "i2")).kind != "f"

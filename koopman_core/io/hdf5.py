@@ -152,7 +152,7 @@ class HDF5Storage:
         return region, np.char.encode(values, "utf-8") if values.dtype.kind == "U" else values
 
     def describe(self, node: h5py.Dataset, variable: xr.Variable, old: Any) -> list[str]:
-        """Give `node` its attributes, with their types in `old` if the input had it. Name any that are lost."""
+        """Give `node` its attributes, with their types in the input's `old`. Name any that are lost."""
         attrs, is_stored = variable.attrs | fill_attrs(variable), "as_stored" in variable.encoding
         restated = {*FILLS, *PACKING, *VALID, "actual_range", "units", "calendar"}
         changed = (

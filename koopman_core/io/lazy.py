@@ -30,7 +30,7 @@ def lazy_array(shape: tuple[int, ...], dtype: np.dtype, read: Callable[[Key], np
 
 
 def gather(parts: Sequence[xr.Variable], dim: str, rows: np.ndarray, blank: Any = None) -> xr.Variable:
-    """The `rows` of `parts` laid end to end along `dim`, lazily. Row -1 is `blank`, or else NaN and its like."""
+    """The `rows` of `parts` laid end to end along `dim`, lazily. Row -1 is `blank`, by default NaN."""
     first = parts[0]
     dtype = np.result_type(*(part.dtype for part in parts))
     if blank is None:

@@ -37,7 +37,7 @@ def load(path: Path) -> Tree:
     _check_complete(path)
     # A pass never returns to a chunk. With a cache, each is read whole however little of it is needed.
     netCDF4.set_chunk_cache(CHUNK_CACHE_BYTES)
-    opener = xr.backends.CachingFileManager(
+    opener: Any = xr.backends.CachingFileManager(  # type: ignore[type-var]
         netCDF4.Dataset, str(path.resolve()), kwargs={"auto_complex": True}
     )
     tree = Tree({}, {}, {}, opener.close)
@@ -69,7 +69,7 @@ def _dimension_path(group: Any, name: str) -> str:
 
 def _storage(node: Any) -> dict[str, Any]:
     filters, chunks = node.filters() or {}, node.chunking()
-    storage = {"chunksizes": chunks if isinstance(chunks, list) else None}
+    storage: dict[str, Any] = {"chunksizes": chunks if isinstance(chunks, list) else None}
     if used := [name for name in ("zlib", "zstd", "bzip2", "szip", "blosc") if filters.get(name)]:
         storage |= {"zlib": True, "compression": used[0], "shuffle": filters["shuffle"]}
         storage |= {"complevel": filters["complevel"]}
@@ -152,7 +152,7 @@ def _group(file: Any, path: str) -> Any:
 
 def _copy_groups(source_path: Path, file: Any, sizes: dict[str, int]) -> dict[str, Any]:
     """The groups of the input, with their attributes, dimensions and types. The types are returned."""
-    types = {}
+    types: dict[str, Any] = {}
     with netCDF4.Dataset(source_path) as source:
         for old in _groups(source):
             new = file.createGroup(old.path) if old.parent else file

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from koopman_core.errors import KoopmanError
-from koopman_core.io.dates import DATE, is_text, as_texts, durations, packed_format, parse_dates
+from koopman_core.io.dates import DATE, as_texts, durations, is_text, packed_format, parse_dates
 from koopman_core.io.decoding import decoded
 from koopman_core.io.formats import TABLES, format_module, format_of
 from koopman_core.io.labelled import Tree

@@ -129,7 +129,8 @@ def follower(name: str, cells: np.ndarray, times: np.ndarray, style: DateStyle |
     """How a column that `tells_time` continues at new times, if it keeps step with `times`."""
     rows = np.linspace(0, len(cells) - 1, min(len(cells), 500)).astype(int)
     cells, times, style = cells[rows], times[rows], style or DateStyle()
-    numbers, candidates = parts.numbers(cells), []
+    numbers = parts.numbers(cells)
+    candidates: list[Follower] = []
     if times.dtype.kind == "M":
         day_first = style.format.startswith("%d") if style.format.startswith(("%d", "%m")) else None
         with suppress(KoopmanError):
@@ -162,14 +163,18 @@ def _shifted(style: DateStyle, offset: np.timedelta64, times: np.ndarray) -> np.
 
 def vector_stamps(vectors: Mapping[str, xr.Variable], reading: Reading, time: str | None) -> Stamps | None:
     """The dates in vectors of one length, unless `time` is one that has times of its own."""
-    if time in vectors and (vectors[time].dtype.kind in "Mm" or hasattr(vectors[time].values[0], "calendar")):
+    if (
+        time
+        and time in vectors
+        and (vectors[time].dtype.kind in "Mm" or hasattr(vectors[time].values[0], "calendar"))
+    ):
         return None
     names = {leaf(name): name for name in vectors}
     columns = {
         short: _texts(vectors[name]) for short, name in names.items() if _may_date(short, vectors[name])
     }
     is_part = time and not reading.time and parts.fields_named(leaf(time)) and leaf(time).lower() != "time"
-    chosen = leaf(time) if time in vectors and not is_part else None
+    chosen = leaf(time) if time and time in vectors and not is_part else None
     if chosen and reading.date_format:
         columns[chosen] = _texts(vectors[names[chosen]])
     stamps = find_stamps(columns, reading, chosen)

@@ -51,7 +51,7 @@ class Stations:
         shape = (len(counts), counts.max()) if self.padded_dims else (len(cells),)
         if self.padded_dims:
             cells, flat = np.full(shape, -1), cells
-            cells[np.arange(shape[1]) < counts[:, None]] = flat
+            cells[np.arange(counts.max()) < counts[:, None]] = flat
         variables = {str(name): variable for name, variable in dataset.variables.items()}
         variables[self.time] = variables.pop(
             OWN_TIMES, variables[self.time].set_dims({self.sample_dim: len(kept), self.dim: len(counts)})
@@ -169,7 +169,7 @@ def _layout(
     if all(each.ndim == 2 for each in clocks.values()):
         for time in (time for time in clocks if asked or is_marked(clocks[time]) or time.lower() == "time"):
             changes = {dim: _changes(clocks[time], dim) for dim in clocks[time].dims}
-            sample_dim, dim = sorted(reversed(changes), key=changes.__getitem__, reverse=True)
+            sample_dim, dim = sorted([*changes][::-1], key=changes.__getitem__, reverse=True)
             station = np.repeat(np.arange(dataset.sizes[dim]), dataset.sizes[sample_dim])
             return time, str(dim), str(sample_dim), "", station
     return None

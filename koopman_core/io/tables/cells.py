@@ -74,7 +74,8 @@ def _decoded(data: bytes, encoding: str | None) -> tuple[str, str]:
     ).best()
     if match is None:
         raise KoopmanError(
-            f"this is not {encoding or 'UTF-8, UTF-16 or cp1252'} text. Pass its --encoding, or save it as UTF-8."
+            f"this is not {encoding or 'UTF-8, UTF-16 or cp1252'} text. "
+            "Pass its --encoding, or save it as UTF-8."
         )
     return str(match), "utf-8-sig" if match.bom and match.encoding == "utf_8" else match.encoding
 

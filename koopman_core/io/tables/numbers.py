@@ -12,7 +12,8 @@ MISSING = frozenset(
     spelling
     for word in ("", "NA", "N/A", "NaN", "-NaN", "<NA>", "N.A.", "NULL", "None", "NaT", "missing", "-", "--",
                  "–", "—", "?", ".", "#N/A", "#NV", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?",
-                 "nodata", "no data", "-.-", "M", "MM", "MMM", *(mark * n for mark in "-*/#" for n in range(2, 13)))
+                 "nodata", "no data", "-.-", "M", "MM", "MMM",
+                 *(mark * n for mark in "-*/#" for n in range(2, 13)))
     for spelling in (word, word.lower(), word.upper(), word.title())
 )  # fmt: skip
 MARKERS = (-999, -999.9, -999.99, -9999, -9999.9, -99999)

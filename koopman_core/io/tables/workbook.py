@@ -66,7 +66,7 @@ def _sheet_name(book: Any, asked: str | None) -> str:
         if asked not in names:
             raise KoopmanError(f"there is no sheet '{asked}' for --sheet. It has: {listing(names)}.")
         return asked
-    # A sheet of notes has few numbers beside one of data, and the sheet "std" is the error bars that we wrote.
+    # A sheet of notes has few numbers beside one of data, and "std" has the error bars that we wrote.
     counts = {name: sum(isinstance(cell, int | float) for cell in tops[name]) for name in names}
     counts = {name: count for name, count in counts.items() if name.rstrip("_0123456789") != "std"}
     names = [

@@ -113,7 +113,7 @@ def write(
 
 
 def _with_times(style: TableStyle, dataset: xr.Dataset, time: str, kind: str) -> TableStyle:
-    """The column of times: real dates where the format has them, and a new one once rows are not just steps."""
+    """Real dates where the format has them, and a column of times once the rows are not just steps."""
     written = as_written(time)
     if written not in dataset or (
         style.from_text and kind != "text" and style.dates and style.dates.is_plain
@@ -212,7 +212,7 @@ def _body(
 
 
 def _rows(body: np.ndarray, lines: np.ndarray, style: TableStyle) -> list[tuple[int, Any]]:
-    """Every row, with its line in the input or else 0: a list of cells if it is data, and otherwise a Line."""
+    """Every row, as a list of cells if it is data or else as a Line, with its line in the input or 0."""
     for column, bracket in style.brackets.items():
         body[:, column] = "(" + body[:, column] if bracket == "(" else body[:, column] + ")"
     if style.transposed:
