@@ -169,7 +169,7 @@ def _layout(
     if all(each.ndim == 2 for each in clocks.values()):
         for time in (time for time in clocks if asked or is_marked(clocks[time]) or time.lower() == "time"):
             changes = {dim: _changes(clocks[time], dim) for dim in clocks[time].dims}
-            sample_dim, dim = sorted([*changes][::-1], key=changes.__getitem__, reverse=True)
+            dim, sample_dim = sorted(changes, key=changes.__getitem__)
             station = np.repeat(np.arange(dataset.sizes[dim]), dataset.sizes[sample_dim])
             return time, str(dim), str(sample_dim), "", station
     return None

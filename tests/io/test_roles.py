@@ -85,6 +85,7 @@ def test_one_site_is_no_long_table(tmp_path, sites):
 def test_a_long_table_with_a_slip_of_case_and_a_late_stamp(tmp_path):
     rows = [f"2021-01-01 {hour:02}:00,{site},{hour}.5" for hour in range(24) for site in ("North", "South")]
     rows[4], rows[9] = rows[4].lower(), rows[9].replace(":00", ":02")
+    rows[7] = rows[7].replace("South", "So\u00a0uth")
     (tmp_path / "in.csv").write_text("\n".join(["time,site,level", *rows[:20], *rows[21:]]))
     fill(tmp_path / "in.csv", tmp_path / "out.csv")
     rows[20] = "2021-01-01 10:00,North,7.25"

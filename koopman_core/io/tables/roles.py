@@ -89,12 +89,13 @@ def _label_columns(table: Table, numeric: list[int], decimal: str, has_times: bo
 
 
 def _one_spelling(labels: np.ndarray, rows: pd.DataFrame) -> np.ndarray:
-    """Labels that differ only in case are one, unless they share a time."""
+    """Labels that differ only in case or in spaces are one, unless they share a time."""
     codes, spellings = pd.factorize(labels)
-    commonest = {label.casefold(): label for label in spellings[np.argsort(np.bincount(codes))]}
+    plain = ["".join(label.casefold().split()) for label in spellings]
+    commonest = {plain[code]: spellings[code] for code in np.argsort(np.bincount(codes))}
     if len(commonest) == len(spellings):
         return labels
-    merged = np.array([commonest[label.casefold()] for label in spellings], object)[codes]
+    merged = np.array([commonest[label] for label in plain], object)[codes]
     repeats = [rows.assign(**{"": each}).duplicated().sum() for each in (labels, merged)]
     return merged if repeats[0] == repeats[1] else labels
 
