@@ -20,6 +20,7 @@ FIELDS = {
     "week": (1, 53, "week woche semaine semana", "wk kw"),
     "hour": (0, 24, "hour stunde heure hora ora uur", "hr hh h hours hod time"),
     "hhmm": (0, 2400, "hhmm hrmn hourminute", "hour hr time"),
+    "hhmmss": (0, 240000, "hhmmss hms", "time"),
     "minute": (0, 59, "minute minuto", "min mn mi mm"),
     "second": (0, 60, "second sekunde", "sec ss s"),
     "weekday": (0, 7, "weekday dayofweek dow", ""),
@@ -35,8 +36,9 @@ EXCLUDES = {
     "quarter": {"month", "doy"},
     "week": {"month", "doy", "quarter"},
     "hhmm": {"hour"},
+    "hhmmss": {"hour", "hhmm"},
 }
-WITHIN_DAY = {"hour": 3600, "hhmm": 60, "minute": 60, "second": 1}
+WITHIN_DAY = {"hour": 3600, "hhmm": 60, "hhmmss": 1, "minute": 60, "second": 1}
 SECONDS = {"day": 86400, "doy": 86400, "week": 7 * 86400, **WITHIN_DAY}
 
 
@@ -63,11 +65,15 @@ def _fits(field: str, cells: np.ndarray) -> bool:
     """Whether nearly all `cells` could be this field. The few others are slips, to be named."""
     values = numbers(cells[:: max(len(cells) // 2000, 1) | 1])
     low, high = FIELDS[field][:2]
-    whole = values % 1 == 0 if field in ("year", "month", "week", "hhmm") else True
+    whole = values % 1 == 0 if field in ("year", "month", "week", "hhmm", "hhmmss") else True
+    if field == "hhmm":
+        whole &= values % 100 < 60
     return bool(((values >= low) & (values < high + 1) & whole).mean() >= 0.9)
 
 
 def is_plainly_part(name: str, cells: np.ndarray) -> bool:
+    if _plain(name) == "time" and {len(cell) for cell in cells[:500].tolist()} == {4}:
+        return _fits("hhmm", cells)
     return any(
         _plain(name) in FIELDS[field][2].split() and _fits(field, cells) for field in fields_named(name)
     )
@@ -137,6 +143,10 @@ def assembled(
             raise RowError(f"'{cells[field][wrong.argmax()]}' is no {field}. Correct it.", wrong.argmax())
     if "hhmm" in values:
         values["hhmm"] = values["hhmm"] - 40 * (values["hhmm"] // 100)
+    if "hhmmss" in values:
+        values["hhmmss"] = (
+            values["hhmmss"] - 40 * (values["hhmmss"] // 100) - 2400 * (values["hhmmss"] // 10000)
+        )
     within = np.sum([values[field] * WITHIN_DAY[field] for field in values.keys() & WITHIN_DAY], axis=0)
     if "clock" in cells:
         within = durations(cells["clock"].tolist()) / np.timedelta64(1, "s")
@@ -201,6 +211,7 @@ def _spelled(
         "weekday": lambda: days.day_of_week,
         "hour": lambda: seconds / 3600,
         "hhmm": lambda: seconds / 60 + 40 * (seconds // 3600),
+        "hhmmss": lambda: seconds + 40 * (seconds // 60) + 4000 * (seconds // 3600),
         "minute": lambda: seconds % 3600 / 60,
         "second": lambda: seconds % 60,
     }[field]()

@@ -296,7 +296,7 @@ def _read(texts: list[str], patterns: list[str]) -> tuple[pd.DatetimeIndex, str,
         )
     (pattern, dates), *others = valid.items()
     if others and not dates.equals(others[0][1]):
-        for plausible in (_in_order, _monthly_for_years):
+        for plausible in (_in_order, _monthly_for_years, _day_and_night):
             if len(chosen := [pattern for pattern, dates in valid.items() if plausible(dates)]) == 1:
                 return valid[chosen[0]], chosen[0], readings[chosen[0]][1]
         raise KoopmanError(
@@ -337,6 +337,12 @@ def _in_order(dates: pd.DatetimeIndex) -> bool:
 
 def _monthly_for_years(dates: pd.DatetimeIndex) -> bool:
     return dates.day.nunique() == 1 and dates.year.nunique() > 1
+
+
+def _day_and_night(dates: pd.DatetimeIndex) -> bool:
+    """Whether the readings go on through several midnights, where the other order would skip a month."""
+    gaps = np.diff(dates.unique().sort_values())
+    return len(gaps) > 20 and bool(gaps.max() < np.timedelta64(1, "D"))
 
 
 def _universal(wall: pd.DatetimeIndex, suffixes: np.ndarray, timezone: str | None) -> pd.DatetimeIndex:

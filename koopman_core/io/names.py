@@ -12,7 +12,8 @@ IDENTIFIER_WORDS = {"id", "uid", "serial", "wmo", "wban", "stn", "usaf"}
 COUNTER_NAMES = {"record", "rec", "recno", "row", "seq", "sequence", "scan", "counter", "unnamed 0"}
 # These also name measurements, as in "station 3" or "sunspot number".
 LABEL_WORDS = {"station", "site", "sensor", "device", "logger", "no", "nr", "num", "number", "sn"}
-FEWEST_COUNTED = 20
+STATE_WORDS = {"valid", "validity", "err", "error", "alarm", "mode", "state"}  # if they take few values
+FEWEST_COUNTED, MOST_STATES = 20, 8
 
 
 def is_monotonic(values: np.ndarray) -> bool:
@@ -44,10 +45,16 @@ def is_label(name: str, values: np.ndarray) -> bool:
     if not values.size or values.dtype.kind == "c" or (values % 1).any():
         return not values.size and names_flag(name)
     parts, steps = words(name), np.diff(values.astype(float))
-    if names_flag(name) or IDENTIFIER_WORDS & {*parts[:1], *parts[-1:]} or " ".join(parts) in COUNTER_NAMES:
+    is_identifier = not IDENTIFIER_WORDS.isdisjoint(parts) and not parts[-1].isdecimal()  # unlike "stn 12"
+    if names_flag(name) or is_identifier or " ".join(parts) in COUNTER_NAMES:
+        # QC and ID are also places, whose counts take many values in no order.
+        return len(name) > 2 or len(np.unique(values)) <= max(10, len(values) / 4) or bool(steps.min() >= 0)
+    if STATE_WORDS & {*parts[-1:]} and len(np.unique(values)) <= MOST_STATES:
         return True
     if not steps.any():
         return not LABEL_WORDS.isdisjoint(parts)
+    if (steps > 0).all() and LABEL_WORDS & {*parts[-1:]}:
+        return True
     steps *= np.sign(np.median(steps))
     return len(values) >= FEWEST_COUNTED and (steps == 1).mean() > 0.6 and (steps < 1).mean() < 0.05
 

@@ -17,6 +17,7 @@ from koopman_core.io.dates import (
     DATE,
     ZONE,
     DateStyle,
+    are_dates,
     as_texts,
     packed_format,
     parse_dates,
@@ -54,7 +55,13 @@ def find_stamps(columns: Columns, reading: Reading, chosen: str | None = None) -
     fields = parts.find({name: cells for name, cells in columns.items() if name not in kinds})
     if chosen in clocks:
         dates, clocks, fields = [], [chosen], {}
-    date = chosen if chosen in dates else max(dates, key=lambda name: len(set(columns[name])), default=None)
+    # The first, unless another is clearly finer, as a timestamp is beside its day.
+    counts = {name: len(set(columns[name])) if len(dates) > 1 else 1 for name in dates}
+    date = (
+        chosen
+        if chosen in dates
+        else next((name for name in dates if 1.5 * counts[name] > max(counts.values())), None)
+    )
     if date is None and fields.keys().isdisjoint({"month", "doy", "quarter", "week"}):
         fields = {}
     if date is None and "year" not in fields:
@@ -121,7 +128,11 @@ def tells_time(name: str, cells: np.ndarray) -> bool:
     """Whether a column beside the times is a time too, or a part of one."""
     if _kind(name, cells) or parts.is_plainly_part(name, cells):
         return True
-    is_named = names_time(name) and name != "T" or bool({"epoch", "unix", "jd", "mjd"} & {*words(name)})
+    is_named = (
+        names_time(name)
+        and name != "T"
+        or bool({"date", "timestamp", "epoch", "unix", "jd", "mjd"} & {*words(name)})
+    )
     return is_named and is_monotonic(pd.unique(parts.numbers(cells)))
 
 
@@ -163,11 +174,8 @@ def _shifted(style: DateStyle, offset: np.timedelta64, times: np.ndarray) -> np.
 
 def vector_stamps(vectors: Mapping[str, xr.Variable], reading: Reading, time: str | None) -> Stamps | None:
     """The dates in vectors of one length, unless `time` is one that has times of its own."""
-    if (
-        time
-        and time in vectors
-        and (vectors[time].dtype.kind in "Mm" or hasattr(vectors[time].values[0], "calendar"))
-    ):
+    own = vectors.get(time or "")
+    if own is not None and (own.dtype.kind == "m" or are_dates(own.values)):
         return None
     names = {leaf(name): name for name in vectors}
     columns = {
@@ -186,7 +194,7 @@ def _may_date(name: str, vector: xr.Variable) -> bool:
         return isinstance(vector.values[0], str | bytes)
     if vector.dtype.kind not in "fiu" or " since " in str(vector.attrs.get("units")):
         return False
-    return bool(set(parts.fields_named(name)) - {"hhmm"}) or 180001 <= vector.values[0] < 3e13
+    return bool(set(parts.fields_named(name)) - {"hhmm", "hhmmss"}) or 180001 <= vector.values[0] < 3e13
 
 
 def _texts(vector: xr.Variable) -> np.ndarray:

@@ -21,11 +21,16 @@ LABELS = {
     "status": ["A"] + [0] * 39,
     "weather code": N % 7 * 10,
     "remark": ["cleaned"] + [""] * 39,
+    "sample_no": 10 * N,
+    "valid": N % 9 // 8,
+    "decimal date": 2021 + N / 365,
     "doy": N + 1,
     "elapsed_time": N * 86400.5,
 }
 MEASUREMENTS = {
     "station 3": N % 5,
+    "stn_12": N % 6,
+    "QC": N * 7 % 31,
     "NO": N % 9,
     "sunspot number": N * 7 % 50,
     "rain": (N % 9 == 0) * 1,
@@ -56,6 +61,13 @@ def test_a_label_is_carried_as_it_was_and_named(tmp_path, name):
 def test_measurements_that_resemble_labels_are_modelled(tmp_path):
     assert list(read_record(saved(tmp_path, **MEASUREMENTS)).dataset.sensor) == list(MEASUREMENTS)
     assert list(read_record(saved(tmp_path, **LABELS), var="TA_F_QC").dataset.sensor) == ["TA_F_QC"]
+
+
+@pytest.mark.parametrize("head", ["# t a b", "% t a b", "t (s) a (m) b (m)", "time in s, then a and b"])
+def test_names_between_spaces_never_slip_into_another_column(tmp_path, head):
+    (tmp_path / "in.txt").write_text("\n".join([head, *(f"{n / 2} {LEVEL[n]} 1.5" for n in N)]))
+    series = read_record(tmp_path / "in.txt").series()
+    assert (series.snapshots.shape, series.clock.dt) == ((40, 2), 0.5)
 
 
 def test_a_new_row_has_the_site_but_no_flag(tmp_path):
@@ -104,7 +116,8 @@ def test_markers_of_missing_values(tmp_path, marker, missing):
 
 
 @pytest.mark.parametrize(
-    ("row", "sensors"), [("{0} {1} {1}", 2), ("  {0}  ({1} {1} {1})  ( {1} {1} {1} )", 6)]
+    ("row", "sensors"),
+    [("{0} {1} {1}", 2), ("  {0}  ({1} {1} {1})  ( {1} {1} {1} )", 6), ("{0}\t(({1} {1}) ({1} {1}))", 4)],
 )
 def test_comments_as_a_header_and_vectors_in_brackets(tmp_path, row, sensors):
     head = "# Probe 0 (0 0 0)\n# Probe 1 (1 0 0)\n#    Probe 0 1\n#    Time\n"

@@ -39,6 +39,7 @@ FORMS = {
     "date,hour": lambda t: f"{t:%Y-%m-%d},{t.hour}",
     "STN,YYYYMMDD,HH": lambda t: ending_at_24(t, "260,%Y%m%d,%H"),
     "STATIONS_ID;MESS_DATUM": lambda t: f"00044;{t:%Y%m%d%H}",
+    "day,time": lambda t: f"{t:%Y%m%d,%H%M%S}",
     "stamp": lambda t: ending_at_24(t, "%Y%m%d%H%M"),
     "from,to": lambda t: f"{t:%Y%m%d%H%M%S},{t + pd.Timedelta(1, 'h'):%Y%m%d%H%M%S}",
     "utc,local": lambda t: f"{t:%Y-%m-%dT%H:%M},{t + pd.Timedelta(9, 'h'):%d/%m/%Y %H:%M}",
@@ -100,6 +101,19 @@ def test_a_column_of_zones_steadies_the_clock(tmp_path, zone, start):
     times = pd.date_range(start, periods=96, freq="h", tz=zone)
     series = assert_filled_alike(tmp_path, "datetime,tz_cd", times.strftime("%Y-%m-%d %H:%M,%Z"), LOST)
     np.testing.assert_array_equal(series.labels, times.delete(LOST).tz_convert(None))
+
+
+def test_readings_through_the_night_settle_which_is_the_day(tmp_path):
+    hours = pd.date_range("2021-03-01", periods=96, freq="h")
+    for pattern in ("%m/%d/%y %H:%M", "%d/%m/%y %H:%M"):
+        series = assert_filled_alike(tmp_path, "when", hours.strftime(pattern), LOST)
+        np.testing.assert_array_equal(series.labels, hours.delete(LOST))
+
+
+def test_an_unnamed_column_of_times_is_written_once(tmp_path):
+    (tmp_path / "in.txt").write_text("0.00 5\n0.50 6\n1.50 4\n2.00 5\n")
+    fill(tmp_path / "in.txt", tmp_path / "out.txt")
+    assert (tmp_path / "out.txt").read_text() == "0.00 5\n0.50 6\n1 7.25\n1.50 4\n2.00 5\n"
 
 
 def test_a_table_without_names_may_begin_with_the_parts_of_a_date(tmp_path):

@@ -21,6 +21,8 @@ SEPARATORS = "\t;|, "  # a comma may be a decimal mark and a space part of a dat
 SAMPLE_LINES, SAMPLE_CHARACTERS = 200, 2000
 # Among all code pages, a table has too few letters to tell which is meant.
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+COMMENT_MARKS = ("#", "%")
+_VECTOR = re.compile(r"\s\(+\s*[-+.\de]+\s+[-+.\de]+[\s)]", re.IGNORECASE)
 _FORMULA = re.compile(r"[=@].|[+-].*[A-Za-z].*[(|!]", re.DOTALL)
 
 
@@ -50,9 +52,11 @@ def read_text(path: Path, reading: Reading) -> Grid:
     lines = io.StringIO(text.removeprefix("\ufeff"), newline=None).readlines()
     del text
     last = [line[:SAMPLE_CHARACTERS] for line in lines[-SAMPLE_LINES:] if line.strip()]
-    sample = [line for line in last if not line.startswith("#")] or last
+    sample = [line for line in last if not line.startswith(COMMENT_MARKS)] or last
     sample = sample[len(sample) // 2 :]
     separator = next((mark for mark in SEPARATORS if _usual_width(sample, mark) > 1), ",")
+    if separator == "\t" and sample and all(map(_VECTOR.search, sample)):
+        separator = " "
     reader = _rows(map(_between_spaces, lines) if separator == " " else lines, separator)
     try:
         numbered = [(reader.line_num, row) for row in reader]
@@ -81,17 +85,19 @@ def _decoded(data: bytes, encoding: str | None) -> tuple[str, str]:
 
 
 def _between_spaces(line: str) -> str:
-    """A line without the spaces that would make a cell of "#" or of a bracket."""
-    line = line.strip()
-    return re.sub(r"(?<=^#) +|(?<=\() +| +(?=\))", "", line) if "(" in line or line[:1] == "#" else line
+    """A line without the spaces that would make a cell of a comment's mark, of a unit or of a bracket."""
+    line = line.strip().replace("\t", " ")
+    if "(" not in line and not line.startswith(COMMENT_MARKS):
+        return line
+    return re.sub(r"(?<=^[#%]) +|(?<=\() +| +(?=\))|(?<=[^\W\d]) +(?=\([^\d\s().+-])", "", line)
 
 
-def _without_brackets(cells: np.ndarray) -> dict[int, str]:
-    """Take the brackets off the components of vectors, as in (1 2 3), and say which columns had them."""
+def _without_brackets(cells: np.ndarray) -> dict[int, tuple[str, str]]:
+    """Take the brackets off the components of vectors, as in (1 2 3), and say which columns had which."""
     brackets = {}
     for column, cell in enumerate(cells[np.flatnonzero(cells[:, 0] != "")[-1:]].ravel().tolist()):
         if (cell[:1] == "(") != (cell[-1:] == ")") and NUMBER.fullmatch(cell.strip("()")):
-            brackets[column] = "(" if cell[0] == "(" else ")"
+            brackets[column] = "(" * cell.count("("), ")" * cell.count(")")
             cells[:, column] = np.strings.strip(cells[:, column], "()")
     return brackets
 

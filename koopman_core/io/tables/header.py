@@ -9,7 +9,7 @@ import numpy as np
 from koopman_core.errors import KoopmanError
 from koopman_core.io.dates import DATE
 from koopman_core.io.names import is_monotonic, listing
-from koopman_core.io.tables.cells import Grid
+from koopman_core.io.tables.cells import COMMENT_MARKS, Grid
 from koopman_core.io.tables.numbers import MISSING, NUMBER, parse_numbers
 from koopman_core.io.tables.style import Line
 from koopman_core.series.labels import names_time
@@ -132,7 +132,7 @@ def find_table(grid: Grid, header_line: int | None) -> Table:
         if len(given := body[filled[body, column]]):
             kinds[column] = _column_kinds(grid.cells[given, column : column + 1])[0]
     for row in above[-1:]:  # the first column may be named on a line of its own
-        if comment[row] and grid.widths[row] == 1 and names_time(name := grid.cells[row, 0].lstrip("# ")):
+        if comment[row] and grid.widths[row] == 1 and names_time(name := grid.cells[row, 0].lstrip("#% ")):
             titles[0] = name
     start = 0 if grid.text else rows[0]
     return Table(
@@ -148,8 +148,8 @@ def find_table(grid: Grid, header_line: int | None) -> Table:
 
 
 def _comments(grid: Grid, rows: np.ndarray) -> np.ndarray:
-    """Which rows begin with "#", unless that is how the rows of data begin."""
-    comment = np.strings.startswith(grid.cells[:, 0], "#")
+    """Which rows begin as comments do, unless that is how the rows of data begin."""
+    comment = np.any([np.strings.startswith(grid.cells[:, 0], mark) for mark in COMMENT_MARKS], axis=0)
     comment[comment] = [
         cell not in MISSING or not cell.strip("#") for cell in grid.cells[comment, 0].tolist()
     ]
@@ -213,14 +213,16 @@ def _header_row(grid: Grid, above: np.ndarray, used: np.ndarray, comment: np.nda
     """The row of names among titles, comments, group names and units."""
 
     def merit(row: int) -> tuple[bool, bool, bool, int, int]:
-        names = [name.lstrip("# ") for name in grid.cells[row, used].tolist()]
+        names = [name.lstrip("#% ") for name in grid.cells[row, used].tolist()]
         are_units = all(map(_UNIT.fullmatch, names[1:] or names))
         return not are_units, not comment[row], any(map(names_time, names)), len(set(names) - {""}), -row
 
     def is_wide(row: int) -> bool:
         given = grid.cells[row] != ""
+        if grid.separator == " " and given.sum() > used.sum():  # its words cannot be matched with columns
+            return False
         if comment[row]:  # one that names the columns has a word for each
-            return given[used].all() and (grid.separator != " " or given.sum() == used.sum())
+            return bool(given[used].all())
         return bool(given[used].sum() >= max(used.sum() / 2, min(used.sum(), 2) - 1))
 
     return max(filter(is_wide, above), key=merit, default=None)
@@ -244,7 +246,7 @@ def _distinct(titles: list[str]) -> list[str]:
     seen: Counter[str] = Counter()
     names = []
     for number, title in enumerate(titles, 1):
-        name = " ".join(title.lstrip("#").split() if number == 1 else title.split()) or str(number)
+        name = " ".join(title.lstrip("#%").split() if number == 1 else title.split()) or str(number)
         seen[name] += 1
         names.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
     return names

@@ -73,13 +73,16 @@ def markers(values: np.ndarray) -> dict[float, np.ndarray]:
         return {}
     rest = np.where(suspect, np.nan, real)
     low, high = np.fmin.reduce(rest), np.fmax.reduce(rest)
+    has_fractions = (rest % 1 > 0).any(axis=0)
     for mark in np.unique(real[suspect]).tolist():
         marked = real == mark
-        # Other runs of nines are sometimes readings, so they must recur.
-        far = (marked.sum(axis=0) > 1) & (np.maximum(mark - high, low - mark) > 1.5 * (high - low))
-        far &= abs(mark) > 2 * np.maximum(-low, high)
+        # Other runs of nines are sometimes readings. They must recur, or be whole where the others are not.
+        ratio = np.where(marked.sum(axis=0) > 1, 2, np.where(has_fractions & (mark % 1 == 0), 10, np.inf))
+        far = (np.maximum(mark - high, low - mark) > 1.5 * (high - low)) & (
+            abs(mark) / ratio > np.maximum(-low, high)
+        )
         far |= (mark in MARKERS) & (mark < 5 * np.fmin(low, 0))
-        if far.any():
+        if (marked & far).any():
             found[mark] = marked & far
     return found
 

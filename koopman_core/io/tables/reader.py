@@ -114,7 +114,8 @@ def _record(grid: Grid, path: Path, reading: Reading) -> Record:
     carried, stored = {}, {LINE: form.spread(table.lines, partial(_constant, np.zeros(1, int)))}
     followers: dict[str, Follower] = {LINE: partial(_constant, np.zeros(1, int))}
     for column in (*(times.columns if times else ()), *roles.sensor, *roles.carried):
-        name = table.names[column] if column in roles.carried else as_written(table.names[column])
+        name = roles.time if times and [*times.columns] == [column] else table.names[column]
+        name = name if column in roles.carried else as_written(name)
         cells = grid.typed(column)[table.lines - 1] if grid.typed else table.labels(column)
         followers[name] = _follower(table, column, cells, times, form)
         stored[name] = form.spread(cells, followers[name])

@@ -13,6 +13,7 @@ from koopman_core.io.stamps import tells_time
 from koopman_core.io.tables.header import Table
 from koopman_core.io.tables.numbers import parse_numbers
 from koopman_core.io.tables.times import Times
+from koopman_core.series.labels import names_time
 from koopman_core.series.layout import unused
 
 SENSOR_NAME = re.compile(
@@ -48,7 +49,7 @@ def find_roles(
     free = sorted(set(range(len(table.names))) - {*clock, *runs})
     numeric = [column for column in free if table.kinds[column] == "number"]
     numeric = [c for c in numeric if not (times and tells_time(table.names[c], table.cells[:, c]))]
-    labels = _label_columns(table, numeric, decimal, bool(times))
+    labels = _label_columns(table, numeric, decimal, min(clock, default=0))
     sensor = [table.column(name, "--sensor") for name in reading.sensor]
     if times is not None:
         rows[time] = times.values
@@ -56,7 +57,7 @@ def find_roles(
     elif sensor:
         raise KoopmanError("a table in long form needs a time column. Name it with --time.")
     free, numeric = sorted({*free} - {*sensor}), sorted({*numeric} - {*sensor})
-    numeric = sorted({*numeric} - {*labels}) or numeric[-1:]
+    numeric = sorted({*numeric} - {*labels}) or numeric
     measured = [table.column(name, "--var") for name in dict.fromkeys(reading.var)]
     measured = measured or sorted({*numeric} - calculated)
     if not measured or not {*measured} <= {*free} - calculated:
@@ -69,18 +70,21 @@ def find_roles(
     )
 
 
-def _label_columns(table: Table, numeric: list[int], decimal: str, has_times: bool) -> list[int]:
+def _label_columns(table: Table, numeric: list[int], decimal: str, first_time: int) -> list[int]:
     """The columns of numbers that identify, count or flag."""
     head = parse_numbers(table.cells[:HEAD_ROWS, numeric], decimal)[0]
     found = []
     for column, first in zip(numeric, head.T, strict=True):
         name, cells = table.names[column], table.cells[:, column]
-        numbers_rows = has_times and table.has_header and column == 0 and name.lower() in ROW_NUMBER_NAMES
+        leads = column < first_time and (
+            (table.has_header and name.lower() in ROW_NUMBER_NAMES)
+            or (cells[0].isdecimal() and (cells == cells[0]).all())
+        )
         # No instrument pads a reading so far, or pads one that never changes.
         is_padded = re.fullmatch(r"0\d{2,}", cells[0]) and (len(cells[0]) > 5 or (cells == cells[0]).all())
         may_be = names_flag(name) or is_label(name, first)
         if (
-            numbers_rows
+            leads
             or (is_padded and cells[0].strip("0"))
             or (may_be and is_label(name, parse_numbers(cells, decimal)[0]))
         ):
@@ -112,9 +116,7 @@ def _sensor_columns(
         if runs and not reading.run:
             raise KoopmanError(f"its times repeat. If '{runs[0]}' separates runs, pass --run {runs[0]}.")
         candidates += [[column] for column in texts + identifiers] + [texts] * bool(texts)
-        candidates += [free[:1]] * (
-            len(free) == 2 and not tells_time(table.names[free[0]], table.cells[:, free[0]])
-        )
+        candidates += [free[:1]] * (len(free) == 2 and not names_time(table.names[free[0]]))
     else:  # sensors that never report at the same time, if it is long at all
         candidates = [each for each in candidates if each[0] in texts + identifiers or len(free) == 2]
         candidates = [each for each in candidates if repeats or _take_turns(table.labels(each[0]), rows)]

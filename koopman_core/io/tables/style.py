@@ -37,9 +37,7 @@ class TableStyle:
     decimal: str = "."
     foreign_decimal: bool = False  # the input had decimal commas, and the output has points
     separator: str = ","
-    brackets: dict[int, str] = field(
-        default_factory=dict
-    )  # "(" or ")" by column, about a vector's components
+    brackets: dict[int, tuple[str, str]] = field(default_factory=dict)  # about the components of vectors
     encoding: str = "utf-8"
     newline: str = "\n"
     sheet: str | None = None

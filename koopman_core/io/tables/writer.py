@@ -150,7 +150,12 @@ def _in_format(style: TableStyle, path: Path) -> TableStyle:
         return style
 
     def as_cells(lines: list[Line]) -> list[Line]:
-        return [Line(line.cells) for line in lines if any(line.cells)]
+        given = [line for line in lines if any(line.cells)]
+        is_prose = [style.separator == " " and len(line.cells) != len(style.columns) for line in given]
+        return [
+            Line([" ".join(line.cells)] if prose else line.cells)
+            for line, prose in zip(given, is_prose, strict=True)
+        ]
 
     return replace(
         style,
@@ -213,8 +218,8 @@ def _body(
 
 def _rows(body: np.ndarray, lines: np.ndarray, style: TableStyle) -> list[tuple[int, Any]]:
     """Every row, as a list of cells if it is data or else as a Line, with its line in the input or 0."""
-    for column, bracket in style.brackets.items():
-        body[:, column] = "(" + body[:, column] if bracket == "(" else body[:, column] + ")"
+    for column, (before, after) in style.brackets.items():
+        body[:, column] = before + body[:, column] + after
     if style.transposed:
         rows = [
             [inert(cell) if style.sheet is None else cell for cell in line.cells] for line in style.preamble
