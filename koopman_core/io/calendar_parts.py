@@ -26,7 +26,6 @@ FIELDS = {
     "weekday": (0, 7, "weekday dayofweek dow", ""),
 }
 FOLLOWS = {
-    "month": {"year"},
     "day": {"month"},
     "minute": {"hour"},
     "second": {"minute", "hhmm"},
@@ -82,23 +81,26 @@ def is_plainly_part(name: str, cells: np.ndarray) -> bool:
 def find(columns: Mapping[str, np.ndarray]) -> dict[str, str]:
     """The column of each field, coarsest first."""
     named = {name: fields for name in columns if (fields := fields_named(name))}
-    has_maximum = any(_plain(name) == "max" for name in columns)
+    if any(_plain(name) == "max" for name in columns):  # beside which "min" is no minute
+        named = {name: fields for name, fields in named.items() if _plain(name) != "min"}
     found: dict[str, str] = {}
     for field in list(FIELDS)[:-1]:
-        in_place = field == "month" or field not in FOLLOWS or FOLLOWS[field] & found.keys()
-        if in_place and not EXCLUDES.get(field, set()) & found.keys():
-            for name in named:
-                is_short = len(_plain(name)) == 1 or (field == "month" and _plain(name) == "mm")
-                # A letter is a part only next to the part before it, and "min" beside "max" is none.
-                doubtful = is_short and not _comes_next(name, field, found, list(columns))
-                doubtful |= has_maximum and _plain(name) == "min"
-                if field in named[name] and name not in found.values() and not doubtful:  # noqa: SIM102
-                    if field not in found and _fits(field, columns[name]):
-                        found[field] = name
+        is_due = field not in FOLLOWS or FOLLOWS[field] & found.keys()
+        for name in named if is_due and not EXCLUDES.get(field, set()) & found.keys() else ():
+            is_letter = len(_plain(name)) == 1 or (field == "month" and _plain(name) == "mm")
+            is_free = field in named[name] and name not in found.values()
+            if (
+                is_free
+                and (not is_letter or _comes_next(name, field, found, [*columns]))
+                and _fits(field, columns[name])
+            ):
+                found[field] = name
+                break
     return found if len(found) > 1 else _by_values(columns) or found
 
 
 def _comes_next(name: str, field: str, found: dict[str, str], names: list[str]) -> bool:
+    """A mere letter is a part of the date only next to the others."""
     at = names.index(name)
     if field == "year":
         return [_plain(other) for other in names[at + 1 : at + 3]] == ["m", "d"]

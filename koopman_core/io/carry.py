@@ -15,7 +15,7 @@ from koopman_core.io.decoding import FILLS, VALID, encoded_dates
 from koopman_core.io.formats import WITH_ATTRIBUTES, format_of
 from koopman_core.io.lazy import gather
 from koopman_core.io.names import companions, earlier_results, listing, parent
-from koopman_core.io.pieces import Watched, assembled
+from koopman_core.io.pieces import Relayed, assembled, in_slabs
 from koopman_core.io.record import Record
 from koopman_core.series.blocked import BlockedDataset, Piece
 from koopman_core.series.clock import clock_for
@@ -37,18 +37,7 @@ def with_rest_of(record: Record, result: BlockedDataset, as_stored: bool, notes:
         for name, variable in skeleton.variables.items()
         if name in (*result.pending, record.time, record.run) or not _is_unchanged(skeleton, name, source)
     }
-    rest = {name: source.variables[name] for name in map(str, source.variables)}
-    if as_stored:  # a table of named columns in HDF5 is stored as one
-        rest = {name: rest[name] for name in rest if parent(name) not in record.stored} | {
-            name: _marked_as_stored(variable) for name, variable in record.stored.items()
-        }
-    rest = {
-        name: variable
-        for name, variable in rest.items()
-        if name not in (*own, *record.variables, record.run)
-        or (name == record.time and name in record.stored)
-        if record.run not in variable.dims or record.run in skeleton.dims
-    }
+    rest = _rest(record, as_stored, {*own}, skeleton)
     carried = {name: variable for name, variable in rest.items() if dim not in variable.dims}
     if dim in skeleton.dims:
         rows, times = source_rows(record, skeleton), skeleton[record.time].values
@@ -56,8 +45,6 @@ def with_rest_of(record: Record, result: BlockedDataset, as_stored: bool, notes:
             times = times.copy()
             times[rows < 0] = [float(f"{time:.15g}") for time in times[rows < 0]]
             own[record.time] = own[record.time].copy(data=times)
-        if not as_stored:
-            rest.pop(record.time, None)
         carried |= _along_time(record, rest, times, rows)
         widened = [
             name for name in carried if rest[name].dtype.kind in "iu" and carried[name].dtype.kind == "f"
@@ -66,7 +53,22 @@ def with_rest_of(record: Record, result: BlockedDataset, as_stored: bool, notes:
             notes.append(f"Written as floats, to be NaN or a fraction at new times: {listing(widened)}.")
     attrs = _attrs(skeleton.attrs, source.attrs, as_stored, is_rerun=bool(earlier))
     result = replace(result, skeleton=assembled(own | carried, {*skeleton.coords, *source.coords}, attrs))
-    return Watched.of(result, partial(_drop_exceeded_ranges, result.skeleton, notes))
+    return Relayed.of(result, partial(_drop_exceeded_ranges, result.skeleton, notes))
+
+
+def _rest(record: Record, as_stored: bool, own: set[Any], skeleton: xr.Dataset) -> dict[str, xr.Variable]:
+    """The variables to carry, beside a result's `own`. Stored times replace the result's, to stay exact."""
+    rest = {str(name): variable for name, variable in record.dataset.variables.items()}
+    skipped = {*own, *record.variables, record.run}
+    if as_stored:  # a table of named columns in HDF5 is stored as one
+        rest = {name: variable for name, variable in rest.items() if parent(name) not in record.stored}
+        rest |= {name: marked_as_stored(variable) for name, variable in record.stored.items()}
+        skipped -= {record.time} & record.stored.keys()
+    return {
+        name: variable
+        for name, variable in rest.items()
+        if name not in skipped and (record.run not in variable.dims or record.run in skeleton.dims)
+    }
 
 
 def _clear_of(result: BlockedDataset, taken: set[Any]) -> BlockedDataset:
@@ -77,23 +79,11 @@ def _clear_of(result: BlockedDataset, taken: set[Any]) -> BlockedDataset:
         if name in taken and name in result.pending:
             names[name] = unused("".join(role), {*taken, *skeleton.variables, *names.values()})
             skeleton.variables[name].encoding = {"describes": role}
-    if not names:
-        return result
-    compute, pending = result.compute, tuple(names.get(name, name) for name in result.pending)
-    result = replace(
-        result,
+    return replace(
+        Relayed.of(result, lambda piece: (names.get(piece[0], piece[0]), *piece[1:])),
         skeleton=skeleton.rename_vars(names),
-        pending=pending,
-        compute=lambda block: [(names.get(name, name), *rest) for name, *rest in compute(block)],  # type: ignore[misc]
+        pending=tuple(names.get(name, name) for name in result.pending),
     )
-    if isinstance(result, Watched):  # they know the pieces by their first names
-        first = {new: old for old, new in names.items()}
-        watchers = (
-            lambda piece, watch=watch: watch((first.get(piece[0], piece[0]), *piece[1:]))
-            for watch in result.watchers
-        )
-        result = replace(result, watchers=tuple(watchers))
-    return result
 
 
 def _inherit_storage(skeleton: xr.Dataset, record: Record) -> None:
@@ -116,7 +106,8 @@ def _is_unchanged(skeleton: xr.Dataset, name: Any, source: xr.Dataset) -> bool:
     ) or ours.equals(theirs)
 
 
-def _marked_as_stored(variable: xr.Variable) -> xr.Variable:
+def marked_as_stored(variable: xr.Variable) -> xr.Variable:
+    """Tell the writers that `variable` is in its file's own terms, and needs no conversion."""
     marked = variable.to_base_variable().copy(deep=False)
     marked.encoding = variable.encoding | {"as_stored": True}
     return marked
@@ -130,7 +121,7 @@ def _attrs(ours: dict[Any, Any], theirs: dict[Any, Any], as_stored: bool, is_rer
     return new if as_stored else theirs | new
 
 
-def _drop_exceeded_ranges(skeleton: xr.Dataset, notes: list[str], piece: Piece) -> None:
+def _drop_exceeded_ranges(skeleton: xr.Dataset, notes: list[str], piece: Piece) -> Piece:
     """Readers would hide a filled value outside the stated range. So writers set attributes last."""
     name, _, values = piece
     attrs = skeleton.variables[name].attrs
@@ -141,6 +132,7 @@ def _drop_exceeded_ranges(skeleton: xr.Dataset, notes: list[str], piece: Piece) 
             if below or (key != "valid_min" and (values.real > limits[-1]).any()):
                 del attrs[key]
                 notes.append(f"The {key} of {name} is left out, since new values lie outside it.")
+    return piece
 
 
 def _with_run_label(record: Record, skeleton: xr.Dataset) -> xr.Dataset:
@@ -192,10 +184,7 @@ def gather_stored(stored: xr.Variable, dim: str, rows: np.ndarray) -> xr.Variabl
         limits = np.iinfo(stored.dtype)
         spare = [limits.max] if stored.dtype.kind == "u" else [limits.min + 1]
         if stored.dtype.itemsize < 4:  # flags may use any of so few numbers
-            parts = (np.unique(stored[at : at + 16].values) for at in range(0, stored.shape[0], 16))
-            used = set(
-                np.concatenate(list(parts) if stored.size > 2**24 else [stored.values.ravel()]).tolist()
-            )
+            used = {number for _, values in in_slabs(stored) for number in np.unique(values).tolist()}
             spare = [number for number in (*spare, *range(limits.max, limits.min, -1)) if number not in used]
         if spare:
             blank, stored = stored.dtype.type(spare[0]), stored.copy(deep=False)

@@ -16,21 +16,18 @@ CHUNK_ENTRIES = 2**18
 
 
 @dataclass(frozen=True)
-class Watched(BlockedDataset):
-    """A result that shows each of its pieces to `watchers` on their way to the file."""
+class Relayed(BlockedDataset):
+    """The result `first`, each of whose pieces passes through `relay` on its way to the file."""
 
-    watchers: tuple[Callable[[Piece], None], ...]
+    first: BlockedDataset
+    relay: Callable[[Piece], Piece]
 
     @classmethod
-    def of(cls, result: BlockedDataset, watch: Callable[[Piece], None]) -> "Watched":
-        earlier = result.watchers if isinstance(result, Watched) else ()
-        return cls(result.skeleton, result.pending, result.blocks, result.compute, (*earlier, watch))
+    def of(cls, result: BlockedDataset, relay: Callable[[Piece], Piece]) -> "Relayed":
+        return cls(result.skeleton, result.pending, result.blocks, result.compute, result, relay)
 
     def pieces(self) -> Iterator[Piece]:
-        for piece in super().pieces():
-            for watch in self.watchers:
-                watch(piece)
-            yield piece
+        return map(self.relay, self.first.pieces())
 
 
 def as_blocked(dataset: xr.Dataset, names: list[str]) -> BlockedDataset:
@@ -60,10 +57,13 @@ def all_pieces(result: BlockedDataset) -> Iterator[Piece]:
     yield from result.pieces()
     for name in streamed_names(result):
         if name not in result.pending:
-            variable = result.skeleton.variables[name]
-            for start in range(0, variable.size, STORED_BLOCK):
-                for box in slabs(variable.shape, start, min(start + STORED_BLOCK, variable.size)):
-                    yield name, box, variable[box].values
+            yield from ((name, box, values) for box, values in in_slabs(result.skeleton.variables[name]))
+
+
+def in_slabs(variable: xr.Variable) -> Iterator[tuple[tuple[slice, ...], np.ndarray]]:
+    for start in range(0, variable.size, STORED_BLOCK):
+        for box in slabs(variable.shape, start, min(start + STORED_BLOCK, variable.size)):
+            yield box, variable[box].values
 
 
 def chunks_for(shape: tuple[int, ...], piece: np.ndarray, required: bool = False) -> tuple[int, ...] | None:

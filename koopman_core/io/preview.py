@@ -3,7 +3,7 @@
 import numpy as np
 
 from koopman_core.io.names import companions
-from koopman_core.io.pieces import Watched
+from koopman_core.io.pieces import Relayed
 from koopman_core.series.blocked import BlockedDataset, Piece
 from koopman_core.series.layout import BARE_NAME, Layout, Variable
 
@@ -26,9 +26,9 @@ class Preview:
         self.sensors = np.linspace(0, layout.sensors - 1, count).round().astype(int)
         self.roles = {name: (name, "") for name in result.pending} | companions(skeleton)
         self.values = {end: np.full((len(self.rows), count), np.nan) for _, end in self.roles.values()}
-        self.result = Watched.of(result, self._keep)
+        self.result = Relayed.of(result, self._keep)
 
-    def _keep(self, piece: Piece) -> None:
+    def _keep(self, piece: Piece) -> Piece:
         name, region, values = piece
         described, suffix = self.roles[name]
         for variable in self.layout.variables:
@@ -44,6 +44,7 @@ class Preview:
                         index |= {self.layout.time_dim: slice(None)}  # type: ignore[dict-item]
                         column = values[tuple(index.get(str(dim), 0) for dim in dims)]
                         self.values[suffix][:, kept] = column[self.rows].real
+        return piece
 
     def labels(self) -> list[str]:
         """What each sensor that is kept is called, with its unit."""

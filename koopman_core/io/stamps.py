@@ -47,60 +47,61 @@ def find_stamps(columns: Columns, reading: Reading, chosen: str | None = None) -
     kinds = {name: kind for name, cells in columns.items() if (kind := _kind(name, cells))}
     if chosen and reading.date_format:
         kinds[chosen] = "date"
-    if chosen and chosen not in kinds:
+    roles = _roles(columns, kinds, chosen) if chosen in (None, *kinds) else {}
+    if not roles:
         return None
-    dates, clocks, zones = (
-        [name for name in kinds if kinds[name] == kind] for kind in ("date", "clock", "zone")
-    )
-    fields = parts.find({name: cells for name, cells in columns.items() if name not in kinds})
-    if chosen in clocks:
-        dates, clocks, fields = [], [chosen], {}
-    # The first, unless another is clearly finer, as a timestamp is beside its day.
-    counts = {name: len(set(columns[name])) if len(dates) > 1 else 1 for name in dates}
-    date = (
-        chosen
-        if chosen in dates
-        else next((name for name in dates if 1.5 * counts[name] > max(counts.values())), None)
-    )
-    if date is None and fields.keys().isdisjoint({"month", "doy", "quarter", "week"}):
-        fields = {}
-    if date is None and "year" not in fields:
-        others = [name for name in columns if names_time(name) and name not in (*fields.values(), *clocks)]
-        fields = {} if others or fields.keys().isdisjoint({"day", "doy"}) else fields
-    if date is None and len(fields) + bool(clocks) < 2:
-        date, clocks, fields = next(iter(clocks), None), [], {}
-        if date is None:
-            return None
+    date = roles.pop("date", None)
     spelled: dict[str, Callable[..., Any]] = {}
-    notes: tuple[str, ...] = ()
-    if date is None:
-        wall, style, suffixes = None, DateStyle("%G-W%V" if "week" in fields else "%Y-%m-%d"), np.array([""])
-        fields |= {"clock": clocks[0]} if clocks and "hour" not in fields else {}
-        notes = () if "year" in fields else ("No column gives the year, so one is assumed.",)
-    else:
-        texts = columns[date].tolist()
-        repeats, whole = len(set(texts)) < len(texts), ":" in max(texts[:2], key=len)
-        whole |= "%H" in (pattern := packed_format(date, columns[date]) or "")
-        clocks = [name for name in clocks if repeats or not chosen and (names_time(name) or name.isdecimal())]
-        fields = {key: fields[key] for key in parts.WITHIN_DAY if key in fields and repeats and not whole}
-        if clocks and not whole:
-            texts, fields = list(map(" ".join, zip(texts, columns[clocks[0]].tolist(), strict=True))), {}
-            wall, suffixes, style = wall_times(texts, reading)
-            style = replace(style, format=re.sub(" (?=%[HI])", "|", style.format))
-            spelled = {date: partial(_piece, 0), clocks[0]: partial(_piece, -1)}
-        else:
-            wall, suffixes, style = wall_times(texts, reading, pattern)
-            spelled = {date: _day_text if fields else DateStyle.text}
-    if fields:
-        wall, day_end = parts.assembled({key: columns[name] for key, name in fields.items()}, wall)
-        style = replace(style, day_end=day_end)
-        finest = list(fields)[-1]
-        spelled |= {name: parts.speller(key, columns[name], key == finest) for key, name in fields.items()}
-    if zones and not any(suffixes):
-        suffixes, spelled[zones[0]] = np.array(columns[zones[0]].tolist()), _zone
+    wall, suffixes, style = None, np.array([""]), DateStyle("%G-W%V" if "week" in roles else "%Y-%m-%d")
+    if date and "clock" in roles:
+        clock = roles.pop("clock")
+        texts = map(" ".join, zip(columns[date].tolist(), columns[clock].tolist(), strict=True))
+        wall, suffixes, style = wall_times(list(texts), reading)
+        style = replace(style, format=re.sub(" (?=%[HI])", "|", style.format))
+        spelled = {date: partial(_piece, 0), clock: partial(_piece, -1)}
+    elif date:
+        wall, suffixes, style = wall_times(
+            columns[date].tolist(), reading, packed_format(date, columns[date])
+        )
+        spelled = {date: _day_text if roles else DateStyle.text}
+    if roles:
+        wall, day_end = parts.assembled({field: columns[name] for field, name in roles.items()}, wall)
+        style, finest = replace(style, day_end=day_end), list(roles)[-1]
+        spelled |= {name: parts.speller(key, columns[name], key == finest) for key, name in roles.items()}
+    zone = next((name for name in kinds if kinds[name] == "zone"), None)
+    if zone and not any(suffixes):
+        suffixes, spelled[zone] = np.array(columns[zone].tolist()), _zone
         style = replace(style, zone_apart=True)
     values, style = placed(wall, suffixes, style, reading)
+    notes = () if date or "year" in roles else ("No column gives the year, so one is assumed.",)
     return Stamps(values, style, {name: partial(spell, style) for name, spell in spelled.items()}, notes)
+
+
+def _roles(columns: Columns, kinds: dict[str, str], chosen: str | None) -> dict[str, str]:
+    """The columns that make up the time, coarsest first: a "date", the fields of a calendar, a "clock"."""
+    dates, clocks = ([name for name in kinds if kinds[name] == kind] for kind in ("date", "clock"))
+    if chosen in clocks:
+        return {"date": str(chosen)}
+    fields = parts.find({name: cells for name, cells in columns.items() if name not in kinds})
+    if dates:
+        counts = {name: len(set(columns[name].tolist())) for name in dates}
+        # The first, unless another is clearly finer, as a timestamp is beside its day.
+        first = next(name for name in dates if 1.5 * counts[name] > max(counts.values()))
+        date = chosen if chosen and chosen in dates else first
+        cells = columns[date]
+        if any(":" in cell for cell in cells[:2].tolist()) or "%H" in (packed_format(date, cells) or ""):
+            return {"date": date}
+        repeats = counts[date] < len(cells)
+        clocks = [name for name in clocks if repeats or not chosen and (names_time(name) or name.isdecimal())]
+        within = {field: name for field, name in fields.items() if field in parts.WITHIN_DAY and repeats}
+        return {"date": date} | ({"clock": clocks[0]} if clocks else within)
+    has_other_time = any(names_time(name) for name in columns if name not in (*fields.values(), *clocks))
+    if "year" in fields:
+        is_date = not fields.keys().isdisjoint({"month", "doy", "quarter", "week"})
+    else:
+        is_date = not fields.keys().isdisjoint({"day", "doy"}) and not has_other_time
+    fields |= {"clock": clocks[0]} if clocks and fields.keys().isdisjoint(parts.WITHIN_DAY) else {}
+    return fields if is_date and len(fields) > 1 else {"date": clocks[0]} if clocks else {}
 
 
 def _kind(name: str, cells: np.ndarray) -> str | None:

@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from koopman_core.errors import KoopmanError
-from koopman_core.io.carry import gather_stored
+from koopman_core.io.carry import gather_stored, marked_as_stored
 from koopman_core.io.lazy import gather
 from koopman_core.io.names import listing
 from koopman_core.io.pieces import as_blocked, assembled
@@ -116,9 +116,9 @@ def side_by_side(
         found = {name: each for name, each in variables.items() if sample_dim not in each.dims}
         for name, each in variables.items():
             if {*flat_dims} <= {*each.dims}:
-                each = each.to_base_variable().copy(deep=False)
-                each.encoding = each.encoding | ({"as_stored": True} if are_stored else {})
-                picked = _picked(each, flat_dims, cells, (sample_dim, dim))
+                picked = _picked(
+                    marked_as_stored(each) if are_stored else each, flat_dims, cells, (sample_dim, dim)
+                )
                 found[name] = picked if ragged else picked.transpose(*each.dims)
         return {name: each for name, each in found.items() if name != ragged}
 

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -122,7 +122,7 @@ def padded(rows: list[list[str]]) -> tuple[np.ndarray, np.ndarray]:
     return cells, widths
 
 
-def write_text(rows: list[Any], path: Path, style: TableStyle) -> None:
+def write_text(rows: Iterable[Any], path: Path, style: TableStyle) -> None:
     """Each of `rows` is a list of cells, or a line that is written as it is."""
     try:
         with path.open("w", encoding=style.encoding, newline=style.newline) as file:

@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+import pandas as pd
 
 from koopman_core.errors import KoopmanError
 from koopman_core.io.dates import DATE
@@ -42,7 +43,8 @@ class Table:
         return self if kept.all() else replace(self, cells=self.cells[kept], lines=self.lines[kept])
 
     def labels(self, column: int) -> np.ndarray:
-        return self.cells[:, column].astype(object)
+        codes, distinct = pd.factorize(self.cells[:, column].astype(object))
+        return distinct[codes]  # one object for each text, however often it recurs
 
     def numbers(self, columns: list[int], decimal: str) -> np.ndarray:
         values, bad = parse_numbers(self.cells[:, columns], decimal)
@@ -194,12 +196,11 @@ def _has_values(row: list[str], kinds: list[str], key: int) -> bool:
 def _is_numbered_header(cells: np.ndarray, key: int) -> bool:
     """Whether the first row is numbers that name columns, as pandas writes them."""
     top = cells[0].tolist()
+    is_unnamed = key == 0 and top[0] == "" and all(top[1:])
+    if len(top) < 2 or not (is_unnamed or top == list(map(str, range(len(top))))):
+        return False
     times, _ = parse_numbers(cells[:, key], ".")
-    if top[0] == "" and key == 0 and len(top) > 1:
-        return all(top[1:]) and is_monotonic(times[1:])
-    return (
-        len(top) > 1 and top == list(map(str, range(len(top)))) and (len(top) > 3 or not is_monotonic(times))
-    )
+    return is_monotonic(times[1:]) if is_unnamed else len(top) > 3 or not is_monotonic(times)
 
 
 def _is_footer(row: list[str], key: int) -> bool:

@@ -24,7 +24,7 @@ from koopman_core.io.tables.cells import SAMPLE_LINES, Grid, padded
 from koopman_core.io.tables.style import Line, TableStyle
 from koopman_core.series.layout import unused
 
-MOST_EDITED_CELLS = 400_000  # a workbook that is edited is held whole, at about 400 bytes a cell
+MOST_EDITED_CELLS = 250_000  # a workbook that is edited is held whole, at about 400 bytes a cell
 LOOKS = ("font", "fill", "border", "alignment", "number_format")
 
 

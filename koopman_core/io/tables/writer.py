@@ -1,6 +1,7 @@
 """A result as a table: laid out as the input was, or else with a column for each sensor."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product, zip_longest
 from math import prod
@@ -68,25 +69,7 @@ def write(
             notes.append(f"A table has no place for these, so they are left out: {listing(lost)}.")
     style = _in_format(_with_times(style, dataset, time, kind), path)
     row_dims += (style.sensor_dim,) if style.sensor_dim else ()
-    body = _body(dataset, style, row_dims, time, kind)
-    bodies, errors = (
-        [body],
-        {
-            role[0]: name
-            for name, role in companions(dataset).items()
-            if role[1] == "_std" and name in result.pending
-        },
-    )
-    if errors:
-        columns = {
-            n: replace(each, variable=errors.get(each.variable, ""))
-            for n, each in enumerate(style.columns)
-            if each.measures
-        }
-        bodies.append(body.copy())
-        bodies[1][:, list(columns)] = _body(
-            dataset, replace(style, columns=list(columns.values())), row_dims, time, kind
-        )
+    bodies = _bodies(dataset, result.pending, style, row_dims, time, kind)
     targets = [path, *filter(None, [std_path])]
     if kind == "Parquet":
         from koopman_core.io.tables.parquet import write_parquet
@@ -97,19 +80,32 @@ def write(
         for each, target in zip(bodies, targets, strict=False):
             write_parquet(each, types, target, style)
         return notes
-    lines = (
-        dataset.variables[LINE].set_dims({dim: dataset.sizes[dim] for dim in row_dims}).values.ravel()
-        if LINE in dataset
-        else np.zeros(len(body), int)
-    )
-    tables = [_rows(each, lines, style) for each in bodies]
+    lines = dataset.variables.get(LINE, xr.Variable((), 0))
+    lines = lines.set_dims({dim: dataset.sizes[dim] for dim in row_dims})
+    tables = (_rows(body, lines.values.ravel(), style) for body in bodies)
     if kind == "Excel":
         from koopman_core.io.tables.workbook import write_workbook
 
-        return notes + write_workbook(tables, path, style)
-    for rows, target in zip(tables, targets, strict=False):
-        write_text([_as_text(row) if isinstance(row, Line) else row for _, row in rows], target, style)
+        return notes + write_workbook([list(rows) for rows in tables], path, style)
+    for target, rows in zip(targets, tables, strict=False):
+        write_text((_as_text(row) if isinstance(row, Line) else row for _, row in rows), target, style)
     return notes
+
+
+def _bodies(
+    dataset: xr.Dataset, pending: tuple[str, ...], style: TableStyle, *layout: Any
+) -> Iterator[np.ndarray]:
+    """The cells of the values, and then if there are any, the same with the standard deviations."""
+    yield (body := _body(dataset, style, *layout))
+    roles = companions(dataset)
+    errors = {roles[name][0]: name for name in pending if name in roles and roles[name][1] == "_std"}
+    if errors:
+        places = [place for place, column in enumerate(style.columns) if column.measures]
+        columns = [
+            replace(each, variable=errors.get(each.variable, "")) for each in style.columns if each.measures
+        ]
+        body[:, places] = _body(dataset, replace(style, columns=columns), *layout)
+        yield body
 
 
 def _with_times(style: TableStyle, dataset: xr.Dataset, time: str, kind: str) -> TableStyle:
@@ -216,22 +212,21 @@ def _body(
     return body
 
 
-def _rows(body: np.ndarray, lines: np.ndarray, style: TableStyle) -> list[tuple[int, Any]]:
+def _rows(body: np.ndarray, lines: np.ndarray, style: TableStyle) -> Iterator[tuple[int, Any]]:
     """Every row, as a list of cells if it is data or else as a Line, with its line in the input or 0."""
-    for column, (before, after) in style.brackets.items():
-        body[:, column] = before + body[:, column] + after
     if style.transposed:
-        rows = [
-            [inert(cell) if style.sheet is None else cell for cell in line.cells] for line in style.preamble
-        ] + body.tolist()
-        return [(0, list(row)) for row in zip_longest(*rows, fillvalue="")]
+        names = [line.cells if style.sheet else list(map(inert, line.cells)) for line in style.preamble]
+        yield from ((0, list(row)) for row in zip_longest(*names, *body.tolist(), fillvalue=""))
+        return
     asides = dict(style.asides)
-    found: list[tuple[int, Any]] = [(line.number, line) for line in style.preamble]
-    for number, row in zip(lines.tolist(), body.tolist(), strict=True):
+    yield from ((line.number, line) for line in style.preamble)
+    for number, row in zip(lines.tolist(), map(np.ndarray.tolist, body), strict=True):
         if number in asides:
-            found += [(line.number, line) for line in asides.pop(number)]
-        found.append((number, row))
-    return found + [(line.number, line) for rest in asides.values() for line in rest]
+            yield from ((line.number, line) for line in asides.pop(number))
+        for column, (before, after) in style.brackets.items():
+            row[column] = before + row[column] + after
+        yield number, row
+    yield from ((line.number, line) for rest in asides.values() for line in rest)
 
 
 def _as_text(line: Line) -> Any:
