@@ -9,7 +9,18 @@ import xarray as xr
 
 FLAG_WORDS = {"flag", "flags", "flg", "qc", "qcflag", "qa", "qf", "qn", "quality", "status", "code", "cd"}
 IDENTIFIER_WORDS = {"id", "uid", "serial", "wmo", "wban", "stn", "usaf"}
-COUNTER_NAMES = {"record", "rec", "recno", "row", "seq", "sequence", "scan", "counter", "unnamed 0"}
+COUNTER_NAMES = {
+    "record",
+    "rec",
+    "recno",
+    "row",
+    "seq",
+    "sequence",
+    "scan",
+    "counter",
+    "unnamed 0",
+    "index level 0",
+}
 # These also name measurements, as in "station 3" or "sunspot number".
 LABEL_WORDS = {"station", "site", "sensor", "device", "logger", "no", "nr", "num", "number", "sn"}
 STATE_WORDS = {"valid", "validity", "err", "error", "alarm", "mode", "state"}  # if they take few values

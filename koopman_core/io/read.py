@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from koopman_core.io.record import Record, as_written, naming
 from koopman_core.io.spool import is_compressed, spooled
 from koopman_core.progress import track
 from koopman_core.series.clock import clock_for
+from koopman_core.series.labels import is_daily
 from koopman_core.series.snapshots import IN_MEMORY_ENTRIES
 
 MOST_OPEN_FILES = 100  # beyond about this many, each block of sensors would reopen them all
@@ -72,8 +74,12 @@ def _with_step(record: Record, dt: float) -> Record:
         dataset=scaled,
         notes=(*record.notes, f"'{record.time}' was multiplied by --dt."),
         stored={name: variable for name, variable in record.stored.items() if name not in counted},
-        followers={},
+        followers={name: partial(_counted, follow, dt) for name, follow in record.followers.items()},
     )
+
+
+def _counted(follow: Callable[[np.ndarray], np.ndarray], dt: float, times: np.ndarray) -> np.ndarray:
+    return follow(times / dt)
 
 
 def _record(path: Path, reading: Reading) -> Record:
@@ -114,6 +120,8 @@ def _check_alike(first: Record, other: Record, first_path: Path) -> None:
         first.time_dim,
     ):
         raise differs(f"variables ({listing([other.time, *other.variables])}) differ")
+    if _named_zone(first) != _named_zone(other):
+        raise KoopmanError(f"its times are in another zone than those of {first_path}. Pass --timezone NAME.")
     for name in {*first.variables, *first.dataset.coords}:
         ours, theirs = first.dataset.variables[name], other.dataset.variables.get(name)
         if theirs is None or _shape(ours, first.time_dim) != _shape(theirs, first.time_dim):
@@ -124,6 +132,14 @@ def _check_alike(first: Record, other: Record, first_path: Path) -> None:
             close = ours.dtype.kind == "f" and np.allclose(ours, theirs, 1e-6, 0, equal_nan=True)
             if not close and not ours.equals(theirs):
                 raise differs(f"'{name}' differs in its values")
+
+
+def _named_zone(record: Record) -> str | None:
+    """The one zone, such as EST, in which times within the day were left."""
+    dates = getattr(record.style, "dates", None)
+    if dates is None or dates.zones is None or not dates.local or is_daily(dates.zones.index):
+        return None
+    return dates.zones["suffix"].iloc[0].strip()
 
 
 def _shape(variable: xr.Variable, time_dim: str) -> list[tuple[Any, int]]:

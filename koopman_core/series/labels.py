@@ -25,11 +25,12 @@ def names_time(name: str) -> bool:
 def as_dataset(data: Any, times: Any, time_axis: int | None) -> tuple[xr.Dataset, str]:
     """The data and what kind of container it came in. A list of runs gets a coordinate "run" along time."""
     if isinstance(data, xr.Dataset):
-        return data, "dataset"
+        return _in_numpy_types(data), "dataset"
     if isinstance(data, pd.DataFrame | pd.Series):
         data = _from_pandas(data)
     if isinstance(data, xr.DataArray):
-        return data.to_dataset(name=BARE_NAME if data.name is None else str(data.name)), "dataarray"
+        name = BARE_NAME if data.name is None else str(data.name)
+        return _in_numpy_types(data.to_dataset(name=name)), "dataarray"
     if is_list_of_runs(data):
         return _joined(data, times, time_axis)
     values = _filled(data)
@@ -63,6 +64,17 @@ def _from_pandas(table: pd.DataFrame | pd.Series) -> xr.DataArray:
         for name, column in table.loc[:, ~numeric].items()
     }
     return xr.DataArray(numbers, dims=("time", "sensor")).assign_coords(others)
+
+
+def _in_numpy_types(dataset: xr.Dataset) -> xr.Dataset:
+    """xarray keeps the nullable numbers and zoned dates of pandas, which NumPy does not know."""
+    plain = {}
+    for name, variable in dataset.variables.items():
+        if not isinstance(variable.dtype, np.dtype) and variable.ndim == 1 and variable.dtype.kind in "fiubM":
+            column = pd.Index(variable.to_index_variable().to_index())
+            values = _without_zone(column) if isinstance(column, pd.DatetimeIndex) else column.astype(float)
+            plain[name] = xr.Variable(variable.dims, values.to_numpy(), variable.attrs)
+    return dataset.assign(plain) if plain else dataset
 
 
 def is_daily(wall: pd.DatetimeIndex) -> bool:

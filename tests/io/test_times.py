@@ -103,6 +103,16 @@ def test_a_column_of_zones_steadies_the_clock(tmp_path, zone, start):
     np.testing.assert_array_equal(series.labels, times.delete(LOST).tz_convert(None))
 
 
+def test_files_of_winter_and_of_summer_are_joined_only_on_one_clock(tmp_path):
+    times = pd.date_range("2021-03-13", periods=96, freq="h", tz="America/New_York")
+    paths = [tmp_path / "a.csv", tmp_path / "b.csv"]
+    for path, part in zip(paths, (times[:20], times[30:]), strict=True):
+        path.write_text(table("datetime,tz", part.strftime("%Y-%m-%d %H:%M,%Z")))
+    with pytest.raises(KoopmanError, match="--timezone"):
+        read_record(paths)
+    assert read_record(paths, timezone="America/New_York").series().times[-1] == 95
+
+
 def test_readings_through_the_night_settle_which_is_the_day(tmp_path):
     hours = pd.date_range("2021-03-01", periods=96, freq="h")
     for pattern in ("%m/%d/%y %H:%M", "%d/%m/%y %H:%M"):

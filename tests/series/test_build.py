@@ -122,13 +122,16 @@ def test_pandas_nullable_numbers_and_text():
     series = as_series(frame.assign(site=["x", None, "z"], when=pd.date_range("2020", periods=3)))
     np.testing.assert_array_equal(series.snapshots.load(), [[1, 0.5], [np.nan, 1], [3, np.nan]])
     assert series.clock.unit == "days" and series.along_time.site[2] == "z"
+    labelled = as_series(frame.rename_axis("time").to_xarray())
+    np.testing.assert_array_equal(labelled.snapshots.load(), series.snapshots.load())
     np.testing.assert_array_equal(as_series(frame.a).snapshots.load()[:, 0], [1, np.nan, 3])
 
 
 @pytest.mark.parametrize(("frequency", "unit"), [("D", "days"), ("h", "hours")])
 def test_a_zone_with_daylight_saving_keeps_even_steps(frequency, unit):
     times = pd.date_range("2021-03-27", periods=40, freq=frequency, tz="Europe/Berlin")
-    for series in (as_series(pd.Series(np.arange(40.0), times)), ramp(times)):
+    column = pd.Series(np.arange(40.0), times.rename("time"))
+    for series in (as_series(column), as_series(column.to_xarray()), ramp(times)):
         assert (series.on_grid, series.clock.unit, list(series.times)) == (True, unit, list(range(40)))
 
 

@@ -102,7 +102,12 @@ def find_table(grid: Grid, header_line: int | None) -> Table:
         above = rows[rows < first]
     last = next(row for row in plain[::-1] if row <= first or not _is_footer(grid.cells[row].tolist(), key))
     # Totals would be wrong once rows are added.
-    totals = [row for row in plain[plain > last] if "number" in map(kind_of, grid.cells[row].tolist())]
+    calculated = {line for line, _ in grid.formulas}
+    totals = [
+        row
+        for row in plain[plain > last]
+        if "number" in map(kind_of, grid.cells[row].tolist()) or grid.lines[row] in calculated
+    ]
     notes = [f"Line {grid.lines[row]} and those below it are not data." for row in plain[plain > last][:1]]
     notes += [f"Totals are not written back: line {listing(grid.lines[totals])}."] if totals else []
 

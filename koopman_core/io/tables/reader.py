@@ -129,7 +129,7 @@ def _record(grid: Grid, path: Path, reading: Reading) -> Record:
         followers=followers,
         native=(
             *["the lines around the table"] * bool(aside),
-            *["any other sheets"] * ("sheet" in grid.manner),
+            *(f"the sheet {name}" for name in style.other_sheets),
         ),
     )
 

@@ -22,7 +22,7 @@ SENSOR_NAME = re.compile(
     re.I,
 )
 RUN_NAME = re.compile(r"(run|trial|traj(ectory)?|experiment|member|rep(licate)?)([_ ]?id)?", re.I)
-ROW_NUMBER_NAMES = ("1", "index", "no", "no.", "__index_level_0__")
+ROW_NUMBER_NAMES = ("1", "index", "no", "no.")
 MOST_STRAY_REPEATS = 0.2  # a larger share of repeated times means several sensors or runs
 HEAD_ROWS = 60
 
@@ -77,7 +77,7 @@ def _label_columns(table: Table, numeric: list[int], decimal: str, first_time: i
     for column, first in zip(numeric, head.T, strict=True):
         name, cells = table.names[column], table.cells[:, column]
         leads = column < first_time and (
-            (table.has_header and name.lower() in ROW_NUMBER_NAMES)
+            (table.has_header and column == 0 and name.lower() in ROW_NUMBER_NAMES)
             or (cells[0].isdecimal() and (cells == cells[0]).all())
         )
         # No instrument pads a reading so far, or pads one that never changes.

@@ -41,6 +41,7 @@ class TableStyle:
     encoding: str = "utf-8"
     newline: str = "\n"
     sheet: str | None = None
+    other_sheets: tuple[str, ...] = ()
     schema: Any = None  # a Parquet file's
     step: float = 1.0  # between rows, where no column gives the time
 

@@ -31,6 +31,10 @@ LOOKS = ("font", "fill", "border", "alignment", "number_format")
 def read_workbook(path: Path, reading: Reading) -> Grid:
     with closing(load_workbook(path, read_only=True, data_only=True)) as book:
         sheet = book[_sheet_name(book, reading.sheet)]
+        manner = {
+            "sheet": sheet.title,
+            "other_sheets": tuple(name for name in book.sheetnames if name != sheet.title),
+        }
         rows, unknown = [], set()
         for line, row in enumerate(_rows(sheet), 1):
             rows.append([_value(cell) for cell in row])
@@ -48,7 +52,7 @@ def read_workbook(path: Path, reading: Reading) -> Grid:
                     formulas[place] = cell.coordinate
                     typed[cell.row - 1, cell.column - 1] = str(getattr(cell.value, "text", cell.value))
     lines, widths = np.arange(len(rows)) + 1, np.full(len(rows), cells.shape[1])
-    return Grid(cells, lines, widths, {"sheet": sheet.title}, [], lambda column: typed[:, column], formulas)
+    return Grid(cells, lines, widths, manner, [], lambda column: typed[:, column], formulas)
 
 
 def _rows(sheet: Any) -> Iterator[Any]:
