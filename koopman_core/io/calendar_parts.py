@@ -96,7 +96,7 @@ def find(columns: Mapping[str, np.ndarray]) -> dict[str, str]:
             ):
                 found[field] = name
                 break
-    return found if len(found) > 1 else _by_values(columns) or found
+    return found if "year" in found and len(found) > 1 else _by_values(columns) or found
 
 
 def _comes_next(name: str, field: str, found: dict[str, str], names: list[str]) -> bool:
@@ -122,7 +122,8 @@ def _by_values(columns: Mapping[str, np.ndarray]) -> dict[str, str]:
         ):
             found, rows = {"year": names[start]}, pd.DataFrame({"year": years})
             for field, name in zip(order, names[start + 1 : -1], strict=False):
-                if not rows.duplicated().any() or not _fits(field, columns[name]):
+                is_needed = rows.duplicated().any() or field in fields_named(name)
+                if not is_needed or not _fits(field, columns[name]):
                     break
                 found[field], rows[field] = name, numbers(columns[name])
             index = pd.MultiIndex.from_frame(rows)

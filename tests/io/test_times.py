@@ -34,6 +34,7 @@ FORMS = {
     "Year,Month,Day,Hour": lambda t: ending_at_24(t, "%Y,%m,%d,%H"),
     "year,month,day,time": lambda t: f"{t:%Y,%m,%d,%H:%M}",
     "rok,miesiac,dzien,godzina": lambda t: f"{t:%Y,%m,%d,%H}",
+    "rok,mies,dzien,hh,mm": lambda t: f"{t:%Y,%m,%d,%H,%M}",
     "Date,Time": lambda t: ending_at_24(t, "%d.%m.%Y,%H:%M"),
     "when": lambda t: ending_at_24(t, "%Y-%m-%d %H:%M:%S"),
     "date,hour": lambda t: f"{t:%Y-%m-%d},{t.hour}",
