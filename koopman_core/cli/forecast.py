@@ -34,13 +34,19 @@ def command(steps: int, output: Path, plot: Path | None, **given: Any) -> None:
         raise click.BadParameter(f"ask for {MOST_STEPS:,} at most.", param_hint="--steps")
     format_of(output)
     with job(given, [output, std_path(output), plot]) as work:
+        from koopman_core.methods.model import STD
+        from koopman_core.methods.preparation import last_step
         from koopman_core.reconstruction.forecasting import plan_forecast, plan_model_forecast
+        from koopman_core.series.layout import Output
 
         if work.source is None:
             plan = plan_model_forecast(work.saved_model(), steps)
         else:
             method, series = work.method_and_series()
             with naming(work.record.paths):
+                layout, ahead = series.layout, series.clock.steps_after(last_step(series), steps)
+                rows = layout.time_rows(series.clock.step_labels(ahead))
+                work.check_writable(output, series, rows, (layout.time_dim,), [Output(""), STD])
                 plan = plan_forecast(series, steps, method, work.seed)
         say(plan.summary)
         preview = Preview(plan.result, plan.layout) if plot else None

@@ -193,7 +193,7 @@ class Model:
             sensors, own_steps = read_start(start, frame.layout, frame.clock)
             origin = own_steps[-1]
             given = self.outlook.given(sensors, own_steps) if self.blends or with_std else None
-        ahead = origin + np.arange(1.0, steps + 1)
+        ahead = frame.clock.steps_after(origin, steps)
         # From a start too short for the ensemble, the model of the spectrum can still go on.
         if self.blends and (given is None or len(given) >= self.outlook.forecaster.memory):
             matrices = list(self.outlook.forecast(ahead, given))[: 1 + with_std]
@@ -203,9 +203,13 @@ class Model:
             )
         else:
             if start is None:
-                states = self._after_the_record(ahead)
+                elapsed = np.rint(ahead - self.states.steps[-1]).astype(int)
+                states = self.dynamics.forecast(self.states, int(elapsed[-1]))[elapsed - 1]
             else:
-                states = self.dynamics.advance(self._history(sensors, own_steps), steps)
+                elapsed = np.rint(ahead - origin).astype(int)
+                states = self.dynamics.advance(self._history(sensors, own_steps), int(elapsed[-1]))[
+                    elapsed - 1
+                ]
             if not np.isfinite(states).all():
                 raise KoopmanError(
                     f"the {self.method} forecast diverges; ask for fewer steps, or use the method auto"
@@ -213,10 +217,6 @@ class Model:
             matrices = [frame.basis.lift(states if np.iscomplexobj(self.states.values) else states.real)]
             matrices += self.outlook.forecast(ahead, given)[1:] if with_std else []
         return labelled_forecast(frame.layout, frame.clock.step_labels(ahead), matrices)
-
-    def _after_the_record(self, ahead: np.ndarray) -> np.ndarray:
-        empty = round(ahead[0] - 1 - self.states.steps[-1])
-        return self.dynamics.forecast(self.states, empty + len(ahead))[empty:]
 
     def blocked_modes(self) -> BlockedDataset:
         described = {"frequency": self.rates.imag / (2 * np.pi), "growth_rate": self.rates.real}

@@ -93,7 +93,7 @@ def prepare(series: Series, method: "Method") -> Prepared:
     observed = series.subset(series.coverage.rows)
     check_length(observed)
     first = observed.steps[0]
-    clock = replace(series.clock, start=series.clock.start + first * series.clock.dt)
+    clock = series.clock.starting_at(first)
     run = np.concatenate([[0], np.cumsum(np.diff(observed.run) > 0)])
     # A model must not follow later changes to the caller's labels.
     layout = replace(series.layout, static=series.layout.static.copy(deep=True))

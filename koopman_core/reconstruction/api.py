@@ -85,7 +85,7 @@ def plan_reconstruction(
     summary = describe(filling.reports, series.layout)
     if not summary and (len(absent) or series.coverage.holes):
         summary = ["Only constant sensors had values to fill."]
-    summary = summary or ["Nothing is missing at these times; the values are unchanged."]
+    summary = schedule.summary(summary)
     live, stored, order = series.coverage.sensors, record.snapshots, source.clip(0)
 
     def compute(columns: slice) -> list[np.ndarray]:

@@ -68,7 +68,7 @@ def plan_forecast(series: Series, steps: int, method: Any, seed: int = 0) -> For
         coordinates = Coordinates.of_sensors(observed)
     else:
         coordinates = coordinates_for(completed(observed, seed), method, forecasts=True)
-    outlook, ahead = outlook_of(coordinates, method), last_step(series) + np.arange(1.0, steps + 1)
+    outlook, ahead = outlook_of(coordinates, method), series.clock.steps_after(last_step(series), steps)
     result = labelled_forecast(series.layout, series.clock.step_labels(ahead), outlook.forecast(ahead))
     return _described(Forecast(result, [], series.layout, series.clock, *outlook.past()), outlook, steps)
 

@@ -102,7 +102,9 @@ class FittedEnsemble(Fitted):
         # A single principal coordinate says little: it was found with the hidden snapshots.
         if given.fields and not self.is_forecast:
             covariates |= _from_the_record(given, query, np.asarray(mean))
-        covariates |= {f"probe {n}": probe.predict(given, query).mean for n, probe in enumerate(self.probes)}
+        covariates |= {
+            f"probe {n}": predicted(probe, given, query).mean for n, probe in enumerate(self.probes)
+        }
         return np.asarray(mean), covariates
 
 

@@ -1,6 +1,6 @@
 """Time labels (numbers, durations, dates in any calendar, months) as plain numbers, and back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -35,6 +35,32 @@ class Clock:
     stamp_offset: float = 0.0  # plus these seconds
     start: float = 0.0
     dt: float = 1.0
+    open_steps: str = ""  # as "1111100" for weekdays: the steps of each cycle at which the record is kept
+
+    @property
+    def origin_time_of_day(self) -> float:
+        """How long after midnight the number 0 falls, in `unit`."""
+        if self.style != "date":
+            return 0.0
+        midnight = self._dates(np.array([self.origin.partition("T")[0]]))
+        return -float(self._seconds(midnight)[0]) / SECONDS_IN[self.unit]
+
+    def is_open(self, steps: np.ndarray) -> np.ndarray:
+        """Whether the record is kept at `steps`, or rests then, as one of weekdays does at weekends."""
+        cycle = np.array(list(self.open_steps or "1")) == "1"
+        return cycle[np.rint(steps).astype(int) % len(cycle)]
+
+    def steps_after(self, origin: float, count: int) -> np.ndarray:
+        """The next `count` steps at which the record is kept."""
+        cycle = self.open_steps or "1"
+        steps = origin + np.arange(1.0, (count // cycle.count("1") + 1) * len(cycle) + 1)
+        return steps[self.is_open(steps)][:count]
+
+    def starting_at(self, step: float) -> "Clock":
+        """The same clock, with that step as its step 0."""
+        turn = round(step) % max(len(self.open_steps), 1)
+        cycle = self.open_steps[turn:] + self.open_steps[:turn]
+        return replace(self, start=self.start + step * self.dt, open_steps=cycle)
 
     def numbers(self, labels: Any) -> np.ndarray:
         """Labels of this clock's kind as numbers. Numbers pass through."""

@@ -85,6 +85,14 @@ def test_a_forecast_starts_after_the_last_row_even_if_that_is_empty(method):
     xr.testing.assert_allclose(result.u, record[150:], atol=1e-6)
 
 
+@pytest.mark.parametrize("method", ["auto", "dmd"])
+def test_a_record_of_weekdays_is_continued_on_weekdays(method):
+    record = sites(200, noise=0)
+    record = record[record.time.dt.dayofweek.values < 5]
+    result = kc.forecast(record[:130].where(record.time > record.time[1]), 12, method=method)
+    xr.testing.assert_allclose(result.u, record[130:142], atol=1e-6)
+
+
 @pytest.mark.parametrize("method", [kc.Auto(), kc.DMD(rank=2)], ids=lambda method: method.name)
 @pytest.mark.parametrize("make", [sites, wide])
 def test_a_model_owns_its_record(method, make):
