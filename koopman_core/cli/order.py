@@ -91,6 +91,7 @@ def command(output: Path, first: int | None, phases: int | None, **given: Any) -
 
 def _retimed(record: "Record", times: Any, **attrs: str) -> "Record":
     """The record with `times` in place of any that its file gave."""
+    from koopman_core.io.record import as_written
     from koopman_core.io.tables.style import TableStyle
 
     dataset = record.dataset.assign_coords({record.time: (record.time_dim, times, attrs)})
@@ -98,7 +99,10 @@ def _retimed(record: "Record", times: Any, **attrs: str) -> "Record":
     if isinstance(style, TableStyle):
         # Columns of dates cannot hold plain numbers. Without a step, the table always gets a time column.
         style = None if style.dates else replace(style, step=nan)
-    return replace(record, dataset=dataset, dt=None, style=style)
+    stored = {
+        name: own for name, own in record.stored.items() if name not in (record.time, as_written(record.time))
+    }
+    return replace(record, dataset=dataset, dt=None, style=style, stored=stored)
 
 
 def _write_in_order(
@@ -106,8 +110,7 @@ def _write_in_order(
 ) -> None:
     import pandas as pd
 
-    from koopman_core.io.names import unused
-    from koopman_core.series.layout import Output
+    from koopman_core.series.layout import Output, unused
 
     series, sequence = timed.series("none", "none"), timed.dataset[timed.time].values.argsort()
     labels = {"order": found["order"].copy(data=sequence)}

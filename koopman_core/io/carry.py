@@ -116,8 +116,8 @@ def marked_as_stored(variable: xr.Variable) -> xr.Variable:
 def _attrs(ours: dict[Any, Any], theirs: dict[Any, Any], as_stored: bool, is_rerun: bool) -> dict[Any, Any]:
     """The result's attributes. Where the input is the pattern for the output, it has the rest already."""
     new = {key: value for key, value in ours.items() if key not in theirs or str(value) != str(theirs[key])}
-    if "reconstruction" in new and not is_rerun:
-        new[unused("reconstruction", theirs)] = new.pop("reconstruction")
+    for name in {"reconstruction", "forecast"} & new.keys() if not is_rerun else ():
+        new[unused(name, theirs)] = new.pop(name)
     return new if as_stored else theirs | new
 
 

@@ -125,7 +125,7 @@ def test_what_cannot_be_written_fails_before_the_fit(monkeypatch, line, message)
     wave().assign(v=1j * wave().u).to_netcdf("two.nc", auto_complex=True)
     Path("months.csv").write_text("year,month,a\n" + "".join(f"2020,{n},{n % 3}.5\n" for n in range(1, 9)))
     Path("folder.zarr").mkdir()
-    monkeypatch.delattr("koopman_core.reconstruction.api.completed")
+    monkeypatch.delattr("koopman_core.reconstruction.api.fill")
     before = contents()
     assert message in failure(f"reconstruct {line}")
     assert contents() == before
