@@ -56,22 +56,18 @@ BLENDING: dict[str, Switch] = {
     "independent blocks": _set(engine, "independent_blocks", lambda data: [np.arange(data.values.shape[1])]),
     "spatial filter": _set(ensemble, "wiener_gains", lambda _, misses: (np.zeros(0), misses)),
     "searching afresh": _set(ensemble, "may_have_traced", lambda *_: False),
-    "clear win for searches": _set(ensemble, "credible", lambda test: list(test.errors)),
     "bounded forecasts": _set(ensemble, "REACH", np.inf),
     "tempering": _set(weighing, "tempering", lambda *_: 1.0),
     "handicap": _set(weighing, "LUCK", 0.0),
-    "emphasis": _set(backtest.Backtest, "emphasis", property(lambda test: np.ones(len(test.truth)))),
     "weights by distance": _set(blend, "DISTANCES", blend.DISTANCES * np.inf),
     "weights by column": _set(blend, "OWN_COLUMNS", 0),
     "shrinkage of weights": _set(blend, "PRIOR_GAPS", 1e-6),
-    "within reach": _set(blend, "WITHIN_REACH", 1e4),
-    "smallest weight": _set(blend, "SMALLEST_WEIGHT", 0.0),
     "blending": _set(blend, "WITHIN_REACH", 1.0),
 }
 CALIBRATION: dict[str, Switch] = {
     **{
         f"covariate {name}": lambda name=name: _without_covariates(name)
-        for name in ("distance", "disagreement", "spread", "off the line", "height", "depth", "probe")
+        for name in ("distance", "disagreement", "off the line", "height", "depth", "probe")
     },
     "level by column": _set(
         calibration, "_column_levels", lambda r, c, _, width: (0 * r + 1, np.ones(width))
@@ -117,7 +113,9 @@ def remembering() -> Iterator[None]:
 
 
 def measure(name: str, seed: int, switches: list[str]) -> pd.DataFrame:
-    """The error and the band's interval score with each switch off, over those with none."""
+    """The error and the band's interval score with each switch off, over those with none. `ratio` is the
+    first, or for a step of calibration the second.
+    """
     trial, rows = CASES[name].trial(seed), {}
 
     def figures() -> np.ndarray:
@@ -132,6 +130,7 @@ def measure(name: str, seed: int, switches: list[str]) -> pd.DataFrame:
             with SWITCHES[switch]():
                 rows[switch] = figures() / whole
     table = pd.DataFrame.from_dict(rows, "index", columns=["error", "score"])
+    table["ratio"] = table.score.where(table.index.isin(CALIBRATION), table.error)
     return table.rename_axis("switch").reset_index().assign(case=name, seed=seed)
 
 
@@ -142,7 +141,6 @@ def measure(name: str, seed: int, switches: list[str]) -> pd.DataFrame:
 def main(only: tuple[str, ...], patterns: tuple[str, ...], seeds: int) -> None:
     switches = [name for name in SWITCHES if any(fnmatch(name, pattern) for pattern in patterns)]
     rows = pd.concat(measure(name, seed, switches) for name in select_cases(only) for seed in range(seeds))
-    rows["ratio"] = rows.score.where(rows.switch.isin(CALIBRATION), rows.error)
     click.echo("| Switched off | Cases that lose most | Case that gains most |\n|---|---|---|")
     for switch, own in rows.groupby("switch", sort=False):
         ratios = own.groupby("case").ratio.agg(gmean).sort_values(ascending=False)

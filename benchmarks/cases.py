@@ -74,9 +74,15 @@ class SomeSensors:
 
 @dataclass(frozen=True)
 class Future:
-    """Lose the last `length` steps. The seed moves the record's end, by up to a fifth of it."""
+    """Lose the last `length` steps, after so many `known` ones or after all. The seed moves the record's end."""
 
     length: int
+    known: int = 0
+
+    def stretch(self, count: int, rng: np.random.Generator) -> slice:
+        size = self.known and self.known + self.length
+        stop = count - rng.integers(count - size if size else count // 5)
+        return slice(size and stop - size, stop)
 
     def hide(self, truth: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return np.arange(len(truth)) >= len(truth) - self.length
@@ -103,7 +109,7 @@ class Case:
     def trial(self, seed: int) -> "Trial":
         record = self.record().rename("u")
         if isinstance(self.gaps, Future):
-            record = record[: len(record) - np.random.default_rng(seed).integers(len(record) // 5)]
+            record = record[self.gaps.stretch(len(record), np.random.default_rng(seed))]
         return Trial(self, seed, record)
 
 
@@ -199,6 +205,15 @@ def _all_cases() -> list[Case]:
         Case("weather-clouds", tables, records.weather, Holes(cloudy=True)),
         Case("smooth-scattered", tables, records.smooth_sensors, Holes(cloudy=False)),
         Case("waves-scattered", tables, records.torus, Holes(cloudy=False), noise=NOISE_SHARE),
+        Case("wave-clouds", tables, records.plain_wave, Holes(cloudy=True), noise=NOISE_SHARE),
+        Case("mixed", tables, records.mixed, SomeSensors(Outages(60, 400), slice(1, 3))),
+        Case("echo", tables, records.echo, SomeSensors(Outages(60, 400), slice(1, 2))),
+        Case("kuramoto-part", tables, records.kuramoto_part, KeptTimes(0.4)),
+        Case("henon", tables, records.henon, Outages(5, 40)),
+        Case("drift-outages", tables, records.drifts, Outages(15, 60), noise=NOISE_SHARE),
+        Case("walk-ahead", future, records.walk, Future(30, 60)),
+        Case("walk-far-ahead", future, records.walk, Future(600, 60)),
+        Case("drift-ahead", future, records.drifts, Future(4), noise=NOISE_SHARE),
         Case("lorenz-ahead", future, records.lorenz, Future(200)),
         Case("kuramoto-ahead", future, records.kuramoto, Future(20)),
         Case("torus-ahead", future, records.torus, Future(40), noise=NOISE_SHARE),

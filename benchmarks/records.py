@@ -125,8 +125,8 @@ def echoes() -> xr.DataArray:
 
 @cache
 def smooth_sensors() -> xr.DataArray:
-    """Forty unrelated sensors, clean and finely sampled."""
-    values = gaussian_filter1d(np.random.default_rng(0).standard_normal((400, 40)), 8, axis=0, truncate=8)
+    """Sixteen unrelated sensors, clean and finely sampled."""
+    values = gaussian_filter1d(np.random.default_rng(0).standard_normal((400, 16)), 8, axis=0, truncate=8)
     return _table(np.arange(400.0), values)
 
 
@@ -139,6 +139,54 @@ def resonance() -> xr.DataArray:
         [lfilter([1], [1, -pole], rng.standard_normal((900, 2)) @ [1, 1j]) for pole in poles]
     )
     return _table(np.arange(600.0), (states[300:] @ (rng.standard_normal((4, 8, 2)) @ [1, 1j])).real)
+
+
+@cache
+def kuramoto_part() -> xr.DataArray:
+    """A stretch of the line, whose ends do not meet."""
+    return kuramoto()[:, 100:400:2]
+
+
+@cache
+def plain_wave() -> xr.DataArray:
+    time = np.arange(100.0)
+    return _table(time, np.sin(np.linspace(0, 6, 200) - 0.9 * time[:, None]))
+
+
+@cache
+def drifts() -> xr.DataArray:
+    """Smooth noise in three sensors that share it: many modes can trace it, and none can continue it."""
+    rng = np.random.default_rng(0)
+    sources = gaussian_filter1d(rng.standard_normal((240, 2)), 3, axis=0)
+    return _table(np.arange(240.0), sources @ rng.standard_normal((2, 3)))
+
+
+@cache
+def walk() -> xr.DataArray:
+    return _table(np.arange(9000.0), np.random.default_rng(0).standard_normal((9000, 1)).cumsum(axis=0))
+
+
+@cache
+def mixed() -> xr.DataArray:
+    """Columns that need unlike estimators: white noise, its echo, a tone with some noise, and that noise."""
+    time, white = np.arange(400.0), np.random.default_rng(0).standard_normal((403, 2))
+    tone = np.sin(0.0731 * time) + np.sin(0.191 * time)
+    return _table(
+        time, np.column_stack([white[3:, 0], white[:-3, 0], tone + 0.2 * white[3:, 1], white[3:, 1]])
+    )
+
+
+@cache
+def henon() -> xr.DataArray:
+    states = [(0.1, 0.1)]
+    for _ in range(420):
+        x, y = states[-1]
+        states.append((1 - 1.4 * x * x + y, 0.3 * x))
+    return _table(np.arange(400.0), np.array(states[-400:]))
+
+
+def echo() -> xr.DataArray:
+    return mixed()[:, :2]
 
 
 # The records below are a check on generality. Choose no setting of the product by them.

@@ -15,7 +15,6 @@ PARTS = {
     "methods.flow.fill": ("Maps",),
     "methods.flow.kernel_map": ("KernelMap",),
     "methods.flow.settings": ("Errors", "FlowSettings", "MapForm", "Readout"),
-    "methods.delay_dynamics": ("DelayDynamics",),
     "methods.interpolation": ("Level", "Linear"),
     "methods.kriging": ("GaussianProcess",),
     "methods.linear": ("LinearMap",),

@@ -9,7 +9,6 @@ from koopman_core.methods import METHODS, method_class
 from koopman_core.methods.dmd import DMD
 from koopman_core.methods.equation import Equation
 from koopman_core.methods.flow import Flow
-from koopman_core.methods.hankel import HankelDMD
 from koopman_core.methods.interpolation import SPLINE_DEGREES, Linear, Mean, Polynomial, Spline
 from koopman_core.methods.kriging import Kriging
 from koopman_core.methods.lagged import Lagged
@@ -36,25 +35,18 @@ ESTIMATORS: dict[str, Estimator] = {
 
 def automatic(kind: Kind, seed: int = 0) -> Ensemble:
     """In the order in which they are worth trying: one that is nearly exact ends the search."""
-    dynamics = [Modes(), Periodic(), Equation(), Flow(seed=seed)]
-    in_time: list[Estimator] = [Kriging(), Kriging("pooled"), Kriging("sensors")]
-    if kind == "future":
-        tones = [Modes(rank, damped=False) for rank in (2, 4, 8)]
-        linear = [Stepping(DMD()), Stepping(HankelDMD())]
-        return Ensemble(
-            BASELINES, [Modes(), *linear, Equation(), Flow(seed=seed, forecasts=True), *tones, *in_time]
-        )
-    splines = [Spline(name) for name in ("pchip", *SPLINE_DEGREES)]
-    in_time += [WarpedKriging(), WarpedKriging(banded=True)]
-    across = [LowRank(), LowRank(interpolated=True)]
-    spectra = [SensorSpectra(), SensorSpectra(roots=True)]
-    if kind == "absent":
-        return Ensemble(BASELINES, [*dynamics, *splines, *in_time, *across, *spectra])
-    local = [Lagged(), LocalKriging(), LocalKriging(of_low_rank=True), MapSpectra()]
-    probes = (Misfit("column"), Misfit("row"), Misfit("entry"))
-    return Ensemble(
-        BASELINES, [*across, Polynomial(), *dynamics, *splines, *in_time, *local, *spectra], probes=probes
+    laws, kriging = (
+        [Equation(), Flow(seed=seed, forecasts=kind == "future")],
+        [Kriging(), Kriging(pooled=True)],
     )
+    if kind == "future":
+        return Ensemble(BASELINES, [Modes(), Stepping(DMD()), *laws, Kriging()])
+    in_time = [Modes(), Periodic(), *laws, *kriging, WarpedKriging()]
+    if kind == "absent":
+        return Ensemble(BASELINES, [*in_time, SensorSpectra()])
+    around = [Lagged(), LocalKriging(), MapSpectra(), SensorSpectra()]
+    probes = (Misfit("column"), Misfit("row"), Misfit("entry"))
+    return Ensemble(BASELINES, [LowRank(), Polynomial(), *in_time, *around], probes=probes)
 
 
 def alone(method: Any, kind: Kind) -> Ensemble:

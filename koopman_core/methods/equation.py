@@ -1,17 +1,19 @@
 """A field on a periodic line: learn one local law that all points share, and integrate it across each gap."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from koopman_core.errors import KoopmanError
 from koopman_core.methods.snapshots import as_states
+from koopman_core.methods.states import States
 from koopman_core.numerics.field_equation import FieldEquation
 from koopman_core.numerics.kernels import as_real
 from koopman_core.numerics.windows import evenly
 from koopman_core.selection.estimator import Estimator, Fitted, Prediction
 from koopman_core.series.observations import Moments, Observations, Query
+from koopman_core.series.standardising import sensor_columns
 
 FEWEST_POINTS, FEWEST_PAIRS, MOST_PAIRS = 32, 5, 10
 PLAUSIBLE = (
@@ -20,6 +22,14 @@ PLAUSIBLE = (
 MOST_SUBSTEPS = 32
 LONGEST_GAP = 500
 NOISY = 1e-5  # of the strongest wavenumber
+
+
+def _whole_field(data: Observations) -> States:
+    """With its constant points, such as a node, which no estimator is otherwise shown."""
+    states = as_states(data)
+    values = np.tile(data.offset, (len(states), 1))
+    values[:, data.live] += as_real(states.values)
+    return replace(states, values=sensor_columns(values, data.is_complex))
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +42,7 @@ class Law(Fitted):
 
     def predict(self, given: Observations, query: Query) -> Prediction:
         rows, compact = query.by_row()
-        known, wanted = as_states(given, centred=False), given.moments(rows)
+        known, wanted = _whole_field(given), given.moments(rows)
         values = np.tile(known.values.mean(axis=0), (len(rows), 1))
         left, closed = np.full(len(rows), -1), np.zeros(len(rows), bool)
         for own, asked in Moments(known.steps, known.run).by_run(wanted):
@@ -69,7 +79,7 @@ class Equation(Estimator):
     name = "equation"
 
     def cost(self, given: Observations, query: Query) -> float:
-        is_line = given.is_table and len(given.fields) == 1 + given.is_complex and given.counts.all()
+        is_line = given.is_table and len(given.fields) == 1 + given.is_complex
         applies = (
             is_line and given.on_grid and (given.complete.mean() > 0.1 or not given.present[query.rows[0]])
         )
@@ -78,13 +88,13 @@ class Equation(Estimator):
     def learn(self, data: Observations, like: Any = None) -> Law:
         if like is not None:  # a dozen numbers cannot trace the hidden snapshots
             return like
-        states = as_states(data, centred=False)
+        states = _whole_field(data)
         pairs, size = states.window_starts(2), float(np.abs(states.values).max())
         points, is_real = states.values.shape[1], not data.is_complex
         refusal = KoopmanError(
             "no semilinear equation on a periodic line explains this record; use the method auto"
         )
-        if points < FEWEST_POINTS or len(pairs) < FEWEST_PAIRS or not size or not data.counts.all():
+        if points < FEWEST_POINTS or len(pairs) < FEWEST_PAIRS or not size:
             raise refusal
         probe = FieldEquation(points, is_real, 1)
         spectra, wavenumbers = probe.transform(states.values / size), np.abs(probe.wavenumbers)

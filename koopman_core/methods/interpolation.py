@@ -50,10 +50,6 @@ class Spline(Formula):
     def name(self) -> str:
         return self.kind
 
-    def cost(self, given: Observations, query: Query) -> float:
-        # Among scattered holes, Polynomial does the same job for all columns at once.
-        return 2e-2 * len(given.patterns) ** 2
-
     def predict(self, given: Observations, query: Query) -> Prediction:
         from scipy.interpolate import PchipInterpolator, make_interp_spline
 

@@ -1,8 +1,7 @@
-"""Kriging in time: a Gaussian process for each band of principal components, or for each sensor."""
+"""Kriging in time: a Gaussian process for each band of principal components."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import numpy as np
 
@@ -16,7 +15,6 @@ from koopman_core.selection.estimator import Estimator, Fitted, Prediction
 from koopman_core.series.observations import Moments, Observations, Query
 
 BAND_EDGES = (0, 1, 2, 4, 6, 10, 16, 32)
-MOST_COVARIANCES = 4  # for single sensors; beyond that, sensors of like roughness share one
 # Snapshots in one linear system. A longer record has more systems, and can afford only smaller ones.
 LARGEST_SYSTEM, SMALLEST_SYSTEM, SOLVING_WORK = 320, 128, 2.7e8
 TRAINING_WINDOW, TRAINING_WINDOWS = 200, 3
@@ -86,11 +84,15 @@ class GaussianProcess(Fitted):
         wanted: Moments,
     ) -> tuple[np.ndarray, np.ndarray]:
         """`noise` is the variance of each known row beyond what a reading has."""
-        used, band = np.unique(self.bands[series], return_inverse=True)
-        mixture, sizes = self.mixture.of_bands(used), self.variances[series]
-        prior, typical = mixture.weights.sum(axis=1)[:, None], np.bincount(band, sizes) / np.bincount(band)
+        mixture, band, sizes = self.mixture, self.bands[series], self.variances[series]
+        prior, typical = (
+            mixture.weights.sum(axis=1)[:, None],
+            np.bincount(band, sizes, len(mixture.weights))
+            / np.bincount(band, None, len(mixture.weights)).clip(1)
+            + 1e-100,
+        )
         mean, variance = np.zeros((len(wanted.steps), len(band))), np.tile(prior.T, (len(wanted.steps), 1))
-        for rows, asked in _neighbourhoods(known, wanted, len(used)):
+        for rows, asked in _neighbourhoods(known, wanted, len(prior)):
             times = known.steps[rows]
             among = mixture.with_jitter(mixture.matrices(times, times))
             if noise is not None:
@@ -119,34 +121,30 @@ def _neighbourhoods(known: Moments, wanted: Moments, bands: int) -> Iterator[tup
 
 @dataclass(frozen=True)
 class Kriging(Estimator):
-    """Each covariance is a mixture of time scales and tones, by maximum likelihood.
+    """Each band's covariance is a mixture of time scales and tones, by maximum likelihood.
 
-    Principal components fall into `bands` with one each; `pooled` they share one, which a short record
-    estimates better; and a few unlike `sensors` each have their own.
+    If `pooled`, all components share one, which a short record estimates better.
     """
 
-    split: Literal["bands", "pooled", "sensors"] = "bands"
+    pooled: bool = False
 
     @property
     def name(self) -> str:
-        return {"bands": "kriging", "pooled": "pooled kriging", "sensors": "kriging by sensor"}[self.split]
+        return "pooled " * self.pooled + "kriging"
 
     def cost(self, given: Observations, query: Query) -> float:
-        columns = len(given.live)
-        if self.split == "bands":
-            return snapshot_cost(given, query, 0.3 + 1e-5 * len(given))
-        if columns == 1 or (self.split == "sensors" and not given.is_table):
+        if self.pooled and len(given.live) == 1:
             return np.inf
-        solving = len(given.patterns) * (0.03 + 3e-6 * len(given))
-        return snapshot_cost(given, query, solving + (0.3 * columns if self.split == "sensors" else 0.1))
+        # Pooled, each pattern of holes is kriged by itself, and nothing needs guessing.
+        return snapshot_cost(
+            given, query, 0.3 + (len(given.patterns) if self.pooled else 1) * (0.03 + 3e-6 * len(given))
+        )
 
     def learn(self, data: Observations, like: GaussianProcess | None = None) -> GaussianProcess:
         if like is not None and like.axes is None:
             return replace(like, mean=data.mean)
         if like is None and np.bincount(data.run).max() < 5:
             raise KoopmanError("kriging needs a run of at least 5 snapshots")
-        if self.split == "sensors":
-            return _by_sensor(data)
         rows, values = reliable_rows(data)
         mean = np.zeros(len(data.mean))
         mean[data.live] = values.mean(axis=0)
@@ -162,35 +160,14 @@ class Kriging(Estimator):
         scores = centred @ axes
         variances = (scores**2).mean(axis=0) + 1e-100
         rank = max(int((variances > 1e-26 * variances.max()).sum()), 1)
-        bands = np.searchsorted(BAND_EDGES if self.split == "bands" else [0], np.arange(rank), "right") - 1
+        bands = np.searchsorted([0] if self.pooled else BAND_EDGES, np.arange(rank), "right") - 1
         energy = np.bincount(bands, variances[:rank])
         counts = 1 / np.bincount(bands, (variances[:rank] / energy[bands]) ** 2)
         windows = _training_windows(data.moments(rows), scores[:, :rank] / np.sqrt(energy[bands]))
         mixture = fit_mixture(windows, run_edges(bands), counts, data.cycles)
-        if self.split == "pooled":
+        if self.pooled:
             return GaussianProcess.pooled(mixture, data)
         return GaussianProcess(mixture, mean, bands, variances[:rank], axes[:, :rank])
-
-
-def _by_sensor(data: Observations) -> GaussianProcess:
-    columns = data.live[data.counts[data.live] >= 5]
-    if not len(columns):
-        raise KoopmanError("kriging needs a sensor with at least 5 values")
-    rows = [np.flatnonzero(data.observed[:, column]) for column in columns]
-    series = [
-        (data.values[own, c] - data.mean[c]) / (data.spread[c] + 1e-100)
-        for own, c in zip(rows, columns, strict=True)
-    ]
-    order = np.argsort([np.mean(np.diff(values) ** 2) for values in series])
-    bands, mixtures = np.zeros(len(data.mean), int), []
-    for band, members in enumerate(np.array_split(order, min(len(order), MOST_COVARIANCES))):
-        windows = [w for k in members for w in _training_windows(data.moments(rows[k]), series[k][:, None])]
-        if not windows:
-            raise KoopmanError("kriging needs two values of each sensor in one run")
-        stride = -(-len(windows) // max(TRAINING_WINDOWS, len(windows) // len(members)))
-        mixtures.append(fit_mixture(windows[::stride], np.array([0, 1]), np.ones(1), data.cycles))
-        bands[columns[members]] = band
-    return GaussianProcess(Mixture.side_by_side(mixtures), data.mean, bands, data.spread**2 + 1e-100)
 
 
 def _training_windows(times: Moments, scores: np.ndarray) -> list[Window]:

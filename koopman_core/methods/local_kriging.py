@@ -134,21 +134,23 @@ def fit_covariance(stencil: Stencil, chosen: np.ndarray, values: np.ndarray, tru
     return matern.covariance(best.x, stencil.lags)[0][stencil.pairs]
 
 
-def _trend(data: Observations, of_low_rank: bool) -> np.ndarray:
+def _means(data: Observations) -> np.ndarray:
     """What is taken away before kriging. A completed record gives better means than its samples do."""
-    fitted = data.shared(low_rank)
-    return fitted if of_low_rank else np.broadcast_to(fitted.mean(axis=0), fitted.shape)
+    return data.shared(low_rank).mean(axis=0)
 
 
 @dataclass(frozen=True, eq=False)
 class LocalCovariance(Fitted):
-    tables: dict[int, np.ndarray]  # by variable; one that had nothing to learn from keeps its trend
+    tables: dict[int, np.ndarray]  # by variable; one that had nothing to learn from keeps its means
     neighbours: int
-    of_low_rank: bool
 
     def predict(self, given: Observations, query: Query) -> Prediction:
-        trend = _trend(given, self.of_low_rank)
-        mean, variance, anomalies = trend[query].astype(float), np.ones(len(query.rows)), given.values - trend
+        means = _means(given)
+        mean, variance, anomalies = (
+            means[query.columns].astype(float),
+            np.ones(len(query.rows)),
+            given.values - means,
+        )
         for field in given.fields:
             index, inside = query.inside(field)
             if field.variable not in self.tables or not len(index):
@@ -175,13 +177,7 @@ def _neighbours(data: Observations) -> int:
 
 @dataclass(frozen=True)
 class LocalKriging(Estimator):
-    """Of the anomalies from each sensor's mean or, with `of_low_rank`, of what the low rank leaves."""
-
-    of_low_rank: bool = False
-
-    @property
-    def name(self) -> str:
-        return "low rank + " * self.of_low_rank + "local kriging"
+    name = "local kriging"
 
     def cost(self, given: Observations, query: Query) -> float:
         return 1.2e-8 * _neighbours(given) ** 2 * len(query.rows)
@@ -191,7 +187,7 @@ class LocalKriging(Estimator):
         if like is not None:
             return like
         rng, neighbours = np.random.default_rng([1, 1]), _neighbours(data)
-        anomalies = data.values - _trend(data, self.of_low_rank)
+        anomalies = data.values - _means(data)
         wanted = max(TRIAL_ENTRIES, 300 * len({field.variable for field in data.fields}))
         gathered: dict[int, list[tuple[np.ndarray, ...]]] = {}
         stencils, count = {}, 0
@@ -215,4 +211,4 @@ class LocalKriging(Estimator):
             variable: fit_covariance(stencils[variable], *map(np.concatenate, zip(*pieces, strict=True)))
             for variable, pieces in gathered.items()
         }
-        return LocalCovariance(tables, neighbours, self.of_low_rank)
+        return LocalCovariance(tables, neighbours)

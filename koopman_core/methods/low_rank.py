@@ -209,28 +209,19 @@ def remainder_of(data: Observations) -> np.ndarray:
 
 @dataclass(frozen=True)
 class LowRank(Formula):
-    """With `interpolated`, what it leaves of each sensor is interpolated in time and added."""
-
+    name = "low rank"
     is_posterior = True
-
-    interpolated: bool = False
-
-    @property
-    def name(self) -> str:
-        return "low rank" + " + linear" * self.interpolated
 
     def cost(self, given: Observations, query: Query) -> float:
         return 1e-9 * given.values.size if given.has_holes and len(given.live) > 1 else np.inf
 
     def predict(self, given: Observations, query: Query) -> Prediction:
-        mean, variance = given.shared(low_rank)[query], given.shared(time_basis).uncertainty(given, query)
-        if self.interpolated:
-            mean = mean + Brackets.of(given, query).linear(given.shared(remainder_of))
-        return Prediction(mean, variance)
+        return Prediction(given.shared(low_rank)[query], given.shared(time_basis).uncertainty(given, query))
 
 
 def first_guess(data: Observations) -> tuple[np.ndarray, np.ndarray]:
     """Every entry and its variance, cheaply, for the estimators that need somewhere to start."""
     values, variance, missing = data.zeroed.copy(), np.zeros_like(data.values), Query.where(data.missing)
-    values[missing], variance[missing] = LowRank(interpolated=True).predict(data, missing)
+    values[missing], variance[missing] = LowRank().predict(data, missing)
+    values[missing] += Brackets(data, missing).linear(data.shared(remainder_of))
     return values, variance

@@ -69,7 +69,7 @@ class Modes(Estimator):
 
     @property
     def name(self) -> str:
-        return ("optdmd" if self.damped else "fourier") + (f" of rank {self.rank}" if self.rank else "")
+        return "optdmd" if self.damped else "fourier"
 
     def cost(self, given: Observations, query: Query) -> float:
         return snapshot_cost(

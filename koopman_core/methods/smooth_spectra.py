@@ -146,23 +146,18 @@ def _groups(numbers: np.ndarray) -> list[np.ndarray]:
 
 @dataclass(frozen=True)
 class SensorSpectra(Formula):
-    """With `roots`, on the square roots of the heights above each sensor's least value, as suits counts."""
+    """Skewed data, such as counts, go in as the square roots of the heights above each sensor's least."""
 
-    roots: bool = False
-
-    @property
-    def name(self) -> str:
-        return "sensor spectra" + " of square roots" * self.roots
+    name = "sensor spectra"
 
     def cost(self, given: Observations, query: Query) -> float:
         # The components of many sensors cannot be learned from a few times.
         applies = given.has_holes and len(given) >= max(16, len(given.live) / 25)
         applies = applies and (given.on_grid or given.present[query.rows[0]])
-        if applies and self.roots:
-            applies = np.einsum("ts,ts,ts->", *[given.zeroed] * 3) > 0.5 * np.vdot(given.zeroed, given.zeroed)
         return SECONDS_PER_ENTRY * len(given.live) * given.slots[-1] if applies else np.inf
 
     def predict(self, given: Observations, query: Query) -> Prediction:
+        is_skewed = np.einsum("ts,ts,ts->", *[given.zeroed] * 3) > 0.5 * np.vdot(given.zeroed, given.zeroed)
         slots, rng = given.slots, np.random.default_rng(0)
         mean, variance = np.zeros((2, *given.values.shape), np.float32)
         for columns in _groups(given.live):
@@ -170,12 +165,12 @@ class SensorSpectra(Formula):
                 given.shared(first_guess)[0][:, columns],
                 np.nanmin(given.values[:, columns], axis=0),
             )
-            if self.roots:
+            if is_skewed:
                 guess = np.sqrt(np.maximum(guess - floor, 0))
             start = np.array([np.interp(np.arange(slots[-1] + 1), slots, column) for column in guess.T])
             missing = np.ascontiguousarray(given.on_slots(given.missing[:, columns], True).T)
             centre, spread = (matrix[:, slots].T for matrix in complete(start, missing, False, rng))
-            if self.roots:
+            if is_skewed:
                 centre, spread = floor + centre**2 + spread, spread * (4 * centre**2 + 2 * spread)
             mean[:, columns], variance[:, columns] = centre, spread
         return Prediction(mean[query], variance[query])

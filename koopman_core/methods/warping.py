@@ -24,13 +24,9 @@ def _kernel(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class WarpedKriging(Estimator):
-    """Under Cauchy's kernel or, if `banded` and the warp matters, under the mixtures of `Kriging`."""
+    """Under the mixtures of `Kriging` if the warp matters, and otherwise under Cauchy's kernel."""
 
-    banded: bool = False
-
-    @property
-    def name(self) -> str:
-        return "warped " + "banded " * self.banded + "kriging"
+    name = "warped kriging"
 
     def cost(self, given: Observations, query: Query) -> float:
         # Ten knots say nothing about a record of very many events.
@@ -40,11 +36,9 @@ class WarpedKriging(Estimator):
     def learn(self, data: Observations, like: GaussianProcess | None = None) -> GaussianProcess:
         if like is not None:
             return Kriging().learn(data, like)
-        plain, matters = data.shared(_warp)
-        if not self.banded:
-            return plain
+        plain, matters = _warp(data)
         if not matters or plain.clock is None:
-            raise KoopmanError("the record changes at one pace throughout")
+            return plain
         steps, readings = plain.clock
         even = replace(plain, clock=np.array([steps, readings * np.ptp(steps) / np.ptp(readings)]))
         return replace(

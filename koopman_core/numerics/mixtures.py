@@ -40,17 +40,6 @@ class Mixture:
     def _by_lag(self) -> np.ndarray:
         return self.weights @ [term(np.arange(float(TABLED_LAGS))) for term in self.terms]
 
-    @classmethod
-    def side_by_side(cls, mixtures: list["Mixture"]) -> "Mixture":
-        from scipy.linalg import block_diag
-
-        return cls(
-            sum((each.terms for each in mixtures), ()), block_diag(*(each.weights for each in mixtures))
-        )
-
-    def of_bands(self, bands: np.ndarray) -> "Mixture":
-        return self if len(bands) == len(self.weights) else Mixture(self.terms, self.weights[bands]).pruned()
-
     def pruned(self) -> "Mixture":
         """Without the terms that are lost in the jitter."""
         used = (self.weights > 1e-3 * JITTER * self.weights.sum(axis=1, keepdims=True)).any(axis=0)

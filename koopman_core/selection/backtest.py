@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from koopman_core.errors import KoopmanError
-from koopman_core.selection.blend import STRATA, strata_of
+from koopman_core.selection.blend import strata_of
 from koopman_core.selection.estimator import Estimator, Fitted, Prediction
 from koopman_core.selection.folds import Fold, Gaps
 from koopman_core.series.brackets import Brackets
@@ -128,15 +128,6 @@ class Backtest:
     @cached_property
     def strata(self) -> np.ndarray:
         return np.concatenate([strata_of(fold.given, fold.query, self.gaps.unit) for fold in self.gaps.folds])
-
-    @cached_property
-    def emphasis(self) -> np.ndarray:
-        """Factors on the errors that give each stratum the share that it has among the real holes."""
-        if self.gaps.kind != "holes":
-            return np.ones(len(self.truth))
-        real = strata_of(self.gaps.given, self.gaps.query, self.gaps.unit)
-        hidden, wanted = (np.bincount(each, minlength=STRATA) / len(each) for each in (self.strata, real))
-        return np.sqrt(np.clip(wanted[self.strata] / hidden[self.strata], 0.01, 4))
 
     def is_white(self, misses: np.ndarray) -> bool:
         """Whether misses in whole rows are unrelated from row to row, so that only the noise is left."""

@@ -37,7 +37,7 @@ def coverage_factor(scores: np.ndarray, gaps: float, summed: bool) -> float:
 class Band:
     """log std = intercept + sum of powers * log(covariate + floor), each log kept near the range tested.
 
-    The first covariate is the deviation that the estimators claim. Outside its range it counts in full.
+    The first covariate is the deviation that the estimators claim.
     The last ones are the sizes of the backtest's errors in the entry's column, and near its time.
     """
 
@@ -129,7 +129,7 @@ class Band:
         untested = claimed - claimed.clip(*self.limits[0])
         # A claim to do better than was ever seen is only partly believed.
         std = np.exp(total + 0.3 * untested.clip(max=0))
-        std *= np.maximum(np.exp(untested.clip(0)), self._drift(query, nearest))
+        std *= self._drift(query, nearest)
         if self.tested_steps:
             # Forecasts from nearby origins share their errors, so a long lead was tested only a few times.
             std *= student_factor(1 + self.tested_steps / np.minimum(nearest, self.reach))

@@ -31,7 +31,7 @@ from koopman_core.series.observations import Observations, Query
 BUDGET, BUDGET_PER_ENTRY = 4.0, 2e-5  # seconds that one estimator's answer may cost
 DECISIVE = 2e-3  # of linear interpolation's error; nothing else need be tried
 FOLLOWED = 0.3  # of the better baseline's error; a forecast this good has followed a real trend
-FEW_ROWS = 20  # any setting learned from so few has learned the hidden ones too, so each fold learns anew
+FEW_ROWS = 14  # any setting learned from so few has learned the hidden ones too, so each fold learns anew
 REACH = 0.5  # of the observed range; an estimate that has not proved itself goes no farther beyond it
 
 
@@ -117,7 +117,6 @@ def _bounded(mean: np.ndarray, limits: np.ndarray, query: Query) -> np.ndarray:
 
 def _from_the_record(given: Observations, query: Query, mean: np.ndarray) -> dict[str, np.ndarray]:
     return {
-        "spread": given.spread[query.columns],
         "off the line": np.abs(Brackets.of(given, query).linear(given.values) - mean),
         "height": np.maximum(mean - np.fmin.reduce(given.values, axis=0)[query.columns], 0),
         "depth": np.maximum(np.fmax.reduce(given.values, axis=0)[query.columns] - mean, 0),
@@ -147,9 +146,8 @@ class Ensemble:
                     backtest, backtest.misses[estimator]
                 )
         weighing = weigh(backtest, [self.estimators[-1]] if self.named else credible(backtest))
-        mean, emphasis = self.baselines[0], backtest.emphasis
-        error = relative_error(emphasis * weighing.misses, emphasis * backtest.misses[mean])
-        has_skill = bool(error < NO_SKILL - 0.3 / np.sqrt(len(emphasis)))
+        error = relative_error(weighing.misses, backtest.misses[self.baselines[0]])
+        has_skill = bool(error < NO_SKILL - 0.3 / np.sqrt(len(weighing.misses)))
         ensemble = self._calibrated(
             backtest, weighing, tuple(gains.get(e, np.zeros(0)) for e in weighing.chosen)
         )

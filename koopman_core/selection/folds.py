@@ -112,12 +112,17 @@ def moved_holes(data: Observations, rng: np.random.Generator) -> np.ndarray:
             break
     if data.is_complex:
         mask = np.tile(np.logical_or(*np.hsplit(mask, 2)), 2)
-    # A sensor keeps half of its values, at one end, and every time keeps one, as in the real record.
+    # A sensor keeps half of its values, at one end, and a time keeps one, as in the real record.
     order = slice(None, None, rng.choice([1, -1]))
     for column in np.flatnonzero(2 * mask.sum(axis=0) > data.counts):
         mask[np.flatnonzero(mask[:, column])[order][data.counts[column] // 2 :], column] = False
     emptied = np.flatnonzero(mask.sum(axis=1) == data.coverage)
-    mask[emptied, np.argmax(mask[emptied] * rng.random(width), axis=1)] = False
+    gone = mask | data.missing
+    spared = mask[emptied] & ~(
+        gone[emptied - 1] & gone[emptied - 2] & gone[(emptied + 1) % times]
+    )  # no outage is cut
+    choice = np.argmax(spared * rng.random(width), axis=1)
+    mask[emptied, choice] &= ~spared.any(axis=1)
     return mask
 
 

@@ -58,11 +58,13 @@ def independent_blocks(data: Observations) -> list[np.ndarray]:
         overlap = seen.T @ seen
         redundancy = np.maximum(1 + 2 * memory.T @ memory, 1)  # Bartlett's factor on the variance
         strongest = np.abs(lagged_correlations(series, LAGS)).max(axis=0)
-        linked |= (strongest * np.sqrt(overlap / redundancy) > SIGNIFICANT) | (strongest > STRONG) & (
-            overlap > 40
+        linked |= (strongest * np.sqrt(overlap / redundancy) > SIGNIFICANT) | (
+            strongest > np.clip(4 / np.sqrt(overlap + 1), STRONG, 0.9)
         )
         if series is values:
-            is_white = (np.abs(memory[:LAGS]) * np.sqrt(overlap.diagonal()) < 3.5).all(axis=0)
+            is_white = (np.abs(memory[:LAGS]) * np.sqrt(overlap.diagonal()) < 3.5).all(axis=0) & (
+                memory[0] < 0.4
+            )
             linked |= (overlap < 20) | (overlap < FEWEST_ROWS) & ~is_white & ~is_white[:, None]
         elif series is changes:
             linked |= redundancy > SMOOTH

@@ -36,19 +36,15 @@ class Report:
         has_skill: bool,
     ) -> "Report":
         gaps, each = backtest.gaps, {estimator.name: own for estimator, own in backtest.misses.items()}
-        emphasis = backtest.emphasis
-        each[BLEND], counts = misses, backtest.by_column(emphasis)
+        each[BLEND], counts = misses, backtest.by_column(np.ones(len(misses)))
         return cls(
             gaps.kind,
             gaps.label,
             {estimator.name: float(share) for estimator, share in shares.items()},
             np.bincount(gaps.query.columns, minlength=len(counts)),
+            {name: relative_error(own, backtest.fluctuations) for name, own in each.items()},
             {
-                name: relative_error(emphasis * own, emphasis * backtest.fluctuations)
-                for name, own in each.items()
-            },
-            {
-                name: np.sqrt(backtest.by_column(emphasis * own) / np.where(counts, counts, np.nan))
+                name: np.sqrt(backtest.by_column(own) / np.where(counts, counts, np.nan))
                 for name, own in each.items()
             },
             len(misses),

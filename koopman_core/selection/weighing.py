@@ -20,7 +20,7 @@ class Weighing(NamedTuple):
 
 
 def credible(backtest: Backtest) -> list[Estimator]:
-    """A search finds something even in noise, so what it found must win clearly, unless it forecast."""
+    """A search finds something even in noise, and what it finds there turns on rounding. It must win clearly."""
     modest = min(error for estimator, error in backtest.errors.items() if not estimator.searches)
     bar = np.inf if backtest.gaps.kind == "future" else max(CLEAR_WIN * modest, BEYOND_NOISE)
     return [
@@ -52,7 +52,7 @@ def weigh(backtest: Backtest, tried: list[Estimator]) -> Weighing:
     misses = np.array([backtest.misses[estimator] for estimator in tried])
     own = unusual_columns(data, np.array([backtest.by_column(row) for row in misses]))
     pools, size = pools_of(data, own)[backtest.columns], len(own) + data.variables.max() + 1
-    judged = misses * (backtest.emphasis * tempering(backtest, misses)) * handicap(backtest, tried)
+    judged = misses * tempering(backtest, misses) * handicap(backtest, tried)
     evidence = Evidence.of(judged, pools, strata, backtest.clusters, size)
     kept = evidence.contenders()
     prices = [min(PRICE * each.cost(gaps.given, gaps.query) / data.share, HIGHEST_PRICE) for each in tried]

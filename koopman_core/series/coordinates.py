@@ -109,7 +109,7 @@ def _observations(
         values,
         series.steps.copy(),
         series.run.copy(),
-        offset=np.where(scaling.varies, scaling.mean / scaling.unit, 0),
+        offset=np.nan_to_num(scaling.mean / scaling.unit),
         cycles=series.clock.natural_cycles(),
         on_grid=series.on_grid,
         is_complex=scaling.is_complex,

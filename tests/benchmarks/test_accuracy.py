@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 
-from benchmarks import accuracy, rivals
+from benchmarks import accuracy, records, rivals
 from benchmarks.bands import score_band
 from benchmarks.cases import CASES, Holes, KeptTimes, Outages
 
@@ -50,6 +50,7 @@ def test_the_report_judges_the_target(ratio, verdict):
 
 
 def test_a_case_without_its_file_is_skipped_with_the_reason(tmp_path, monkeypatch):
+    records.seattle.cache_clear()
     monkeypatch.setenv("KOOPMAN_DATA_MIRROR", str(tmp_path))
     result = CliRunner().invoke(accuracy.main, ["--only", "seattle", "--rivals-only"])
     assert "toy_data.npy is not in the folder" in result.output

@@ -64,7 +64,7 @@ def test_kriging_of_a_markov_chain_matches_the_formula():
     values[4, 0, 3] = np.nan
     data = observations(values)
     data.memo[low_rank] = np.zeros((9, 12))
-    mean, variance = filled(LocalCovariance({0: by_lag[stencil.pairs]}, 16, False), data)
+    mean, variance = filled(LocalCovariance({0: by_lag[stencil.pairs]}, 16), data)
     assert mean == pytest.approx(r * (values[3, 0, 3] + values[5, 0, 3]) / (1 + r**2))
     assert variance == pytest.approx((1 - r**2) / (1 + r**2))
 
