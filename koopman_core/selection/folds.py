@@ -93,6 +93,10 @@ def moved_holes(data: Observations, rng: np.random.Generator) -> np.ndarray:
     owner = np.arange(width) if data.is_table and not sideways else data.variables
     is_long = ndimage.maximum_filter1d(ndimage.minimum_filter1d(holes, LONG_HOLE, axis=0), LONG_HOLE, axis=0)
     pool = 3 * owner[columns] + np.where(data.thin[rows], 2, is_long[rows, columns])
+    # Among scattered holes, an outage or a nearly empty time still moves in one piece.
+    pieces = np.where(pool % 3 == 1, rows // (8 * LONG_HOLE) * width + columns, times * width + rows)
+    is_scattered = (pool % 3 > 0) & (np.bincount(labels)[labels] < LONG_HOLE)
+    labels[is_scattered] = labels.max() + 1 + np.unique(pieces[is_scattered], return_inverse=True)[1]
     available = np.bincount(owner, data.counts if sideways else counts)
     owed = np.bincount(pool) / np.bincount(pool // 3)[np.arange(pool.max() + 1) // 3].clip(1)
     owed *= available[np.arange(len(owed)) // 3] * min(0.6 * HIDDEN_SHARE, MOST_ENTRIES / available.sum())

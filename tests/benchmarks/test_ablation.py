@@ -28,7 +28,7 @@ WITNESSES = {
     "echoes": ([0], ["lagged regression"]),
     "weather-outages": ([0], ["independent blocks"]),
     "weather-clouds": ([0], ["shrinkage of weights"]),
-    "resonance-ahead": ([0], ["dmd", "weights by distance"]),
+    "resonance-ahead": ([0, 1], ["dmd", "weights by distance"]),
     "walk-ahead": (range(12), ["handicap"]),
     "walk-far-ahead": (range(20), ["bounded forecasts"]),
 }
