@@ -67,7 +67,7 @@ BLENDING: dict[str, Switch] = {
 CALIBRATION: dict[str, Switch] = {
     **{
         f"covariate {name}": lambda name=name: _without_covariates(name)
-        for name in ("distance", "disagreement", "off the line", "height", "depth", "probe")
+        for name in ("distance", "off the line", "height", "depth", "probe")
     },
     "level by column": _set(
         calibration, "_column_levels", lambda r, c, _, width: (0 * r + 1, np.ones(width))

@@ -209,6 +209,7 @@ def _all_cases() -> list[Case]:
         Case("mixed", tables, records.mixed, SomeSensors(Outages(60, 400), slice(1, 3))),
         Case("echo", tables, records.echo, SomeSensors(Outages(60, 400), slice(1, 2))),
         Case("kuramoto-part", tables, records.kuramoto_part, KeptTimes(0.4)),
+        Case("smooth-times", tables, records.smooth_field, KeptTimes(0.4)),
         Case("henon", tables, records.henon, Outages(5, 40)),
         Case("drift-outages", tables, records.drifts, Outages(15, 60), noise=NOISE_SHARE),
         Case("walk-ahead", future, records.walk, Future(30, 60)),

@@ -189,6 +189,14 @@ def echo() -> xr.DataArray:
     return mixed()[:, :2]
 
 
+@cache
+def smooth_field() -> xr.DataArray:
+    """Many unrelated sensors at few times, so that their principal components are chance."""
+    return _table(
+        np.arange(60.0), gaussian_filter1d(np.random.default_rng(0).standard_normal((60, 200)), 2, axis=0)
+    )
+
+
 # The records below are a check on generality. Choose no setting of the product by them.
 
 

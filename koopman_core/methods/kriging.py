@@ -21,6 +21,14 @@ TRAINING_WINDOW, TRAINING_WINDOWS = 200, 3
 SERVED = 2000  # wanted times in one solve
 
 
+def read_clock(clock: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """The readings at `steps` of a clock that is given as (2, knot) steps and readings."""
+    from scipy.interpolate import CubicSpline
+
+    curve, inside = CubicSpline(*clock), steps.clip(*clock[0, [0, -1]])
+    return curve(inside) + (steps - inside) * curve(inside, 1)
+
+
 @dataclass(frozen=True, eq=False)
 class GaussianProcess(Fitted):
     """Series k has the covariance `variances[k]` times that of the mixture's band `bands[k]`.
@@ -28,37 +36,25 @@ class GaussianProcess(Fitted):
     The series are the live columns times `axes` or, without those, the columns themselves.
     """
 
-    is_posterior = True
-
     mixture: Mixture
     mean: np.ndarray  # (column,)
     bands: np.ndarray
     variances: np.ndarray
     axes: np.ndarray | None = None
-    clock: np.ndarray | None = None  # (2, knot) steps, and their readings on a warped clock
+    clock: np.ndarray | None = None  # a warped one; see `read_clock`
 
     @classmethod
-    def pooled(
-        cls, mixture: Mixture, data: Observations, clock: np.ndarray | None = None
-    ) -> "GaussianProcess":
+    def pooled(cls, mixture: Mixture, data: Observations) -> "GaussianProcess":
         """One covariance for all the columns."""
-        return cls(mixture, data.mean, np.zeros(len(data.mean), int), data.spread**2 + 1e-100, clock=clock)
+        return cls(mixture, data.mean, np.zeros(len(data.mean), int), data.spread**2 + 1e-100)
 
     @property
     def memory(self) -> int:
         return 16
 
-    def readings(self, steps: np.ndarray) -> np.ndarray:
-        if self.clock is None:
-            return steps
-        from scipy.interpolate import CubicSpline
-
-        curve, inside = CubicSpline(*self.clock), steps.clip(*self.clock[0, [0, -1]])
-        return curve(inside) + (steps - inside) * curve(inside, 1)
-
     def predict(self, given: Observations, query: Query) -> Prediction:
         rows, compact = query.by_row()
-        times = Moments(self.readings(given.steps), given.run)
+        times = Moments(given.steps if self.clock is None else read_clock(self.clock, given.steps), given.run)
         mean, variance = np.zeros((2, len(rows), len(self.mean)))
         if self.axes is not None:
             known, values, noise = completed_rows(given)

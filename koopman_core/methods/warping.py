@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from koopman_core.errors import KoopmanError
-from koopman_core.methods.kriging import LARGEST_SYSTEM, GaussianProcess, Kriging
+from koopman_core.methods.kriging import LARGEST_SYSTEM, GaussianProcess, Kriging, read_clock
 from koopman_core.methods.snapshots import reliable_rows, snapshot_cost, unit_scores
 from koopman_core.numerics.gaussian import correlation
 from koopman_core.numerics.mixtures import Mixture, Term
@@ -36,38 +36,28 @@ class WarpedKriging(Estimator):
     def learn(self, data: Observations, like: GaussianProcess | None = None) -> GaussianProcess:
         if like is not None:
             return Kriging().learn(data, like)
-        plain, matters = _warp(data)
-        if not matters or plain.clock is None:
-            return plain
-        steps, readings = plain.clock
-        even = replace(plain, clock=np.array([steps, readings * np.ptp(steps) / np.ptp(readings)]))
+        rows, values = reliable_rows(data)
+        if len(rows) < 16:
+            raise KoopmanError("warping needs at least 16 snapshots")
+        from scipy.interpolate import CubicSpline
+
+        count = min(len(rows), max(LARGEST_SYSTEM**2 // len(rows), 100))
+        kept = np.linspace(0, len(rows) - 1, count).round().astype(int)
+        steps, scores = data.steps[rows[kept]], unit_scores(values[kept])
+        grid, spacing = np.linspace(steps[0], steps[-1], CELLS), np.ptp(steps) / count
+        # The clock's speed is the exponential of a spline, and its reading is the integral of that.
+        basis = CubicSpline(np.arange(KNOTS), np.eye(KNOTS))(np.linspace(0, KNOTS - 1, CELLS))
+        to_readings = CubicSpline(grid, np.eye(CELLS)).antiderivative()(steps) / spacing
+        even, even_cost = _fit(scores, to_readings, np.ones((CELLS, 1)), np.array([-12.0, -1.5]))
+        best, cost = _fit(scores, to_readings, basis, np.concatenate([even[:1], np.full(KNOTS, even[1])]))
+        if even_cost - cost <= WORTHWHILE_WARP * count + KNOTS:
+            terms = (Term("cauchy", spacing / np.exp(even[1])), Term("gaussian"), Term("noise"))
+            return GaussianProcess.pooled(Mixture(terms, np.array([[1, 1, np.exp(even[0])]])), data)
+        readings = CubicSpline(grid, np.exp(basis @ best[1:])).antiderivative()(grid)
+        clock = np.array([grid, readings * np.ptp(grid) / np.ptp(readings)])
         return replace(
-            Kriging().learn(replace(data, steps=even.readings(data.steps), cycles=())), clock=even.clock
+            Kriging().learn(replace(data, steps=read_clock(clock, data.steps), cycles=())), clock=clock
         )
-
-
-def _warp(data: Observations) -> tuple[GaussianProcess, bool]:
-    """The process of most likelihood, and whether its clock is clearly better than an even one."""
-    from scipy.interpolate import CubicSpline
-
-    rows, values = reliable_rows(data)
-    if len(rows) < 16:
-        raise KoopmanError("warping needs at least 16 snapshots")
-    count = min(len(rows), max(LARGEST_SYSTEM**2 // len(rows), 100))
-    kept = np.linspace(0, len(rows) - 1, count).round().astype(int)
-    steps, scores = data.steps[rows[kept]], unit_scores(values[kept])
-    grid, spacing = np.linspace(steps[0], steps[-1], CELLS), np.ptp(steps) / count
-    # The clock's speed is the exponential of a spline, and its reading is the integral of that.
-    basis = CubicSpline(np.arange(KNOTS), np.eye(KNOTS))(np.linspace(0, KNOTS - 1, CELLS))
-    to_readings = CubicSpline(grid, np.eye(CELLS)).antiderivative()(steps) / spacing
-    even, even_cost = _fit(scores, to_readings, np.ones((CELLS, 1)), np.array([-12.0, -1.5]))
-    best, cost = _fit(scores, to_readings, basis, np.concatenate([even[:1], np.full(KNOTS, even[1])]))
-    readings = CubicSpline(grid, np.exp(basis @ best[1:]) / spacing).antiderivative()(grid)
-    mixture = Mixture(
-        (Term("cauchy", 1.0), Term("gaussian"), Term("noise")), np.array([[1, 1, np.exp(best[0])]])
-    )
-    process = GaussianProcess.pooled(mixture, data, np.array([grid, readings]))
-    return process, even_cost - cost > WORTHWHILE_WARP * count + KNOTS
 
 
 def _fit(

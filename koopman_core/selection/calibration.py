@@ -7,6 +7,7 @@ import numpy as np
 from koopman_core.numerics.windows import evenly
 from koopman_core.selection.backtest import Backtest
 from koopman_core.selection.blend import PARTS
+from koopman_core.selection.unseen import drift_beyond
 from koopman_core.series.brackets import Brackets
 from koopman_core.series.observations import Observations, Query
 
@@ -22,14 +23,13 @@ def student_factor(freedom: np.ndarray | float) -> np.ndarray:
     return np.asarray(1 + 1.21 / freedom + 1.44 / freedom**2 + 1.3 / freedom**3)
 
 
-def coverage_factor(scores: np.ndarray, gaps: float, summed: bool) -> float:
+def coverage_factor(scores: np.ndarray, gaps: float) -> float:
     """What standard deviations are multiplied by to cover 95%, from errors over them in so many `gaps`.
 
     Few errors tell nothing of their tail, so they count as normal, with a variance that is itself unsure.
-    So do errors that are `summed` before anyone sees them, as those of principal coordinates are.
     """
     normal, measured = np.sqrt(np.mean(scores**2)), np.quantile(np.abs(scores), COVERAGE) / NORMAL_QUANTILE
-    trust = (not summed) * len(scores) / (len(scores) + 60)
+    trust = (len(scores) - 1) / (len(scores) + 60)
     return float((trust * measured + (1 - trust) * normal) * student_factor(max(0.6 * gaps, 1)))
 
 
@@ -55,27 +55,18 @@ class Band:
 
     @classmethod
     def fit(cls, covariates: dict[str, np.ndarray], misses: np.ndarray, backtest: Backtest) -> "Band":
-        data, clusters, columns, reach = (
-            backtest.gaps.data,
-            backtest.clusters,
-            backtest.columns,
-            backtest.reach,
-        )
-        is_forecast = backtest.gaps.kind == "future"
-        tested_steps, times = (backtest.tested_steps, None) if is_forecast else (0.0, backtest.steps)
-        width = data.values.shape[1] if data.share == 1 else 0
+        data, clusters, reach = backtest.gaps.data, backtest.clusters, backtest.reach
+        is_forecast, gaps = backtest.gaps.kind == "future", clusters.max() + 1
         sizes = np.abs(misses) + 1e-3 * np.mean(np.abs(misses)) + 1e-100
-        gaps = clusters.max() + 1
         logs, floors = _logs(list(covariates.values()))
-        ratios = sizes / np.exp(_powers(logs, sizes, gaps, 0) @ logs)
-        ratios /= ratios.mean()
         # An error must not vouch for itself, so each is judged by the levels of the other gaps.
         levels, by_column, by_time, bins = [], np.zeros(0), np.zeros((0, TIME_BINS)), np.zeros(TIME_BINS)
-        if width > 1:
-            level, by_column = _column_levels(ratios, columns, clusters, width)
+        ratios = _unexplained(logs, sizes, backtest)
+        if data.share == 1 and data.values.shape[1] > 1:
+            level, by_column = _column_levels(ratios, backtest.columns, clusters, data.values.shape[1])
             levels.append(level)
             ratios = ratios / level
-        if times is not None and np.ptp(times) and gaps >= 10 and not data.run.any():
+        if not is_forecast and np.ptp(times := backtest.steps) and gaps >= 10 and not data.run.any():
             bins = np.linspace(times.min(), times.max(), TIME_BINS)
             place = np.rint(np.interp(times, bins, np.arange(TIME_BINS))).astype(int)
             nearby = [_time_levels(ratios, place, clusters, width) for width in TIME_WIDTHS]
@@ -83,20 +74,9 @@ class Band:
             by_time = np.array([table for _, table in nearby])
         logs = np.vstack([logs, *np.log(levels)])
         powers = _powers(logs, sizes, gaps, len(levels))
-        # The factor comes from errors that had no say in their own powers.
-        sample = evenly(np.arange(len(misses)), FITTED_ENTRIES)
-        centred, parts, scores = (
-            logs[:, sample] - logs.mean(axis=1, keepdims=True),
-            clusters[sample] % PARTS,
-            misses[sample],
-        )
-        for part in np.unique(parts):
-            rest = parts != part
-            own = _powers(centred[:, rest], sizes[sample][rest], gaps, len(levels)) if rest.any() else powers
-            scores[~rest] /= np.exp(own @ centred[:, ~rest])
-        independent = gaps * (len(misses) / gaps) ** (0.25 * (times is not None))
-        factor = coverage_factor(scores, independent, not data.fields) / np.exp(powers @ logs.mean(axis=1))
-        factor *= unproven_gain(backtest, misses, independent)
+        independent = gaps * (len(misses) / gaps) ** (0.25 * (not is_forecast))
+        factor = coverage_factor(_unseen_scores(logs, misses, sizes, backtest, len(levels)), independent)
+        factor *= unproven_gain(backtest, misses, independent) / np.exp(powers @ logs.mean(axis=1))
         margin = logs.std(axis=1) / 2
         limits = np.column_stack([logs.min(axis=1) - margin, logs.max(axis=1) + margin])
         floors, intercept = np.pad(floors, (0, len(levels))), float(np.log(factor + 1e-100))
@@ -111,7 +91,7 @@ class Band:
             bins,
             reach,
             drift_beyond(data, reach),
-            tested_steps,
+            backtest.tested_steps * is_forecast,
         )
 
     def std(
@@ -149,6 +129,36 @@ def unproven_gain(backtest: Backtest, misses: np.ndarray, independent: float) ->
     return float(
         np.clip(baseline / (np.linalg.norm(misses) + 1e-100), 1, 10) ** min((5 / independent) ** 2, 1)
     )
+
+
+def _unexplained(logs: np.ndarray, sizes: np.ndarray, backtest: Backtest) -> np.ndarray:
+    """The errors' sizes over a first power law. Where it can be, that is fitted within the columns."""
+    columns, within = backtest.columns, np.vstack([logs, np.log(sizes)])
+    if backtest.gaps.data.share == 1 and len(sizes) >= 10 * np.count_nonzero(counts := np.bincount(columns)):
+        within -= np.array([np.bincount(columns, row) / counts.clip(1) for row in within])[:, columns]
+    ratios = sizes / np.exp(_powers(within[:-1], np.exp(within[-1]), backtest.clusters.max() + 1, 0) @ logs)
+    return ratios / ratios.mean()
+
+
+def _unseen_scores(
+    logs: np.ndarray, misses: np.ndarray, sizes: np.ndarray, backtest: Backtest, levels: int
+) -> np.ndarray:
+    """Errors over the power law, in units of its mean, when that was fitted to the other gaps."""
+    sample, gaps = evenly(np.arange(len(misses)), FITTED_ENTRIES), backtest.clusters.max() + 1
+    centred, clusters, scores = (
+        logs[:, sample] - logs.mean(axis=1, keepdims=True),
+        backtest.clusters[sample],
+        misses[sample],
+    )
+    for part in np.unique(clusters % PARTS):
+        own = clusters % PARTS == part
+        rest = own if own.all() else ~own
+        scores[own] /= np.exp(_powers(centred[:, rest], sizes[sample][rest], gaps, levels) @ centred[:, own])
+    if backtest.gaps.data.fields:
+        return scores
+    # Principal coordinates are summed before anyone sees them, so only their total counts.
+    clusters = np.unique(clusters, return_inverse=True)[1]
+    return np.sqrt(np.bincount(clusters, scores**2) / np.bincount(clusters)).mean(keepdims=True)
 
 
 def _logs(covariates: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
@@ -206,43 +216,3 @@ def _time_levels(
     # Half a gap's worth of the overall mean steadies the times that have few.
     total, count = sums.sum(axis=0) + 0.5 * ratios.sum() / gaps, counts.sum(axis=0) + 0.5 * len(ratios) / gaps
     return ((total - sums) / (count - counts))[clusters, bins], total / count
-
-
-def drift_beyond(data: Observations, reach: float) -> np.ndarray:
-    """(3, column): how far from an observation each sensor was tested, an exponent, and its `_aliasing`.
-
-    Farther off, its values drift on as its variogram did up to there: not at all if that had levelled off,
-    and at most as a random walk. A sensor with few values cannot show that it levels off.
-    """
-    if data.share < 1 or (data.fields and not data.is_table and data.has_holes):
-        return np.zeros((3, 0))  # a map's cells are known from their neighbours
-    drift = np.tile([[reach], [0.5], [1]], len(data.counts))
-    for rows, columns in data.patterns:
-        drift[0, columns] = tested = min(reach, len(rows) * data.spacing / 2)
-        drift[2, columns] = _aliasing(data, rows)
-        if (lag := int(min(tested / data.spacing, len(rows) // 3))) >= 4:
-            ends = evenly(np.arange(lag, len(rows)), 2000)
-            now, far, near = (data.values[np.ix_(rows[ends - k], columns)] for k in (0, lag, lag // 4))
-            rise = (np.sum((now - far) ** 2, axis=0) + 1e-100) / (np.sum((now - near) ** 2, axis=0) + 1e-100)
-            drift[1, columns] = np.clip(
-                0.5 * np.log(rise) / np.log(lag / (lag // 4)) + 1.5 / np.sqrt(len(rows)), 0, 0.5
-            )
-    return drift
-
-
-def _aliasing(data: Observations, rows: np.ndarray) -> float:
-    """How much more the other sensors change between these rows than from one of them to the next.
-
-    A sensor that is read at the same hour each day never shows its daily cycle, in a backtest or otherwise.
-    """
-    dense = np.flatnonzero(data.counts >= 2 * len(rows))[:64]
-    if len(rows) < 3 or not len(dense) or np.median(np.diff(rows)) < 2:
-        return 1.0
-    starts = evenly(np.arange(len(rows) - 1), 500)
-    first, last = rows[starts], rows[starts + 1]
-    between = first + 1 + (np.random.default_rng(0).random(len(first)) * (last - first - 1)).astype(int)
-    within, across = (
-        np.nansum((data.values[np.ix_(other, dense)] - data.values[np.ix_(first, dense)]) ** 2, axis=0)
-        for other in (between, last)
-    )
-    return float(np.sqrt(np.clip(np.mean(within / (across + 1e-100)), 1, 100)))

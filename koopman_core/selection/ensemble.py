@@ -92,13 +92,6 @@ class FittedEnsemble(Fitted):
         mean = sum(np.where(weight > 0, weight * own, 0) for weight, own in zip(weights, means, strict=True))
         claimed = sum(w * scale * claim for w, scale, claim in zip(weights, self.scales, claims, strict=True))
         covariates = {CLAIMED: np.sqrt(claimed), "distance": bridge}
-        if len(parts) > 1:
-            apart = sum(w * (own - mean) ** 2 for w, own in zip(weights, means, strict=True))
-            rows = query.by_row()[1].rows
-            covariates |= {"disagreement": np.sqrt(apart)} if given.fields else {}
-            covariates["disagreement at the time"] = np.sqrt(np.bincount(rows, apart) / np.bincount(rows))[
-                rows
-            ]
         # A single principal coordinate says little: it was found with the hidden snapshots.
         if given.fields and not self.is_forecast:
             covariates |= _from_the_record(given, query, np.asarray(mean))

@@ -90,9 +90,27 @@ class SnapshotBasis:
         directions, unit = self.combiner(np.eye(std.shape[1])[kept]), max(std.max(), 1e-300)
         variances = ((std[:, kept] / unit) ** 2).astype(np.float32)
 
+        shares = sizes[kept] / sizes[kept].sum()
+
+        def squares(block: np.ndarray, columns: slice) -> np.ndarray:
+            return np.abs(directions(block, columns)) ** 2
+
+        # Directions of noise are large at one sensor and small at the next by chance, which is evened out.
+        sensors = self.snapshots.shape[1]
+        starts = np.linspace(0, max(sensors - 64, 0), 8).astype(int)
+        sample = np.hstack([self.snapshots.read(slice(start, start + 64)) for start in starts])
+        levels = shares @ squares(sample, slice(None))
+        logs = np.log(levels[levels > 0]) if (levels > 0).any() else np.zeros(1)
+        chance, typical = min(2 * float(shares @ shares) / (logs.var() + 1e-9), 1), np.exp(logs.mean())
+        chance *= shares @ shares < 0.1
+
         def spread(block: np.ndarray, columns: slice) -> np.ndarray:
-            squares = np.abs(directions(block, columns)).astype(np.float32) ** 2
-            return unit * np.sqrt(variances @ squares, dtype=block.real.dtype)
+            own = squares(block, columns) / typical
+            if chance:
+                own /= (shares @ own + 1e-30) ** chance
+            return float(unit * np.sqrt(typical)) * np.sqrt(
+                variances @ own.astype(np.float32), dtype=block.real.dtype
+            )
 
         return spread
 

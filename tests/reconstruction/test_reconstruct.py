@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import koopman_core as kc
@@ -161,7 +161,7 @@ def test_compare_ranks_methods_on_hidden_snapshots():
     assert errors["auto"] < 1e-8 < errors["cubic"] < errors["linear"] < errors["mean"] == 1
 
 
-@settings(max_examples=8, derandomize=True, deadline=None, database=None)
+@settings(max_examples=8, derandomize=True, deadline=None, database=None, phases=[Phase.generate])
 @given(st.integers(0, 999), st.floats(-1e3, 1e3), st.floats(1e-3, 1e3))
 def test_shifting_scaling_and_permuting_change_the_answer_only_as_they_should(seed, shift, factor):
     rng = np.random.default_rng(seed)
