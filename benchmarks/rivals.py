@@ -14,7 +14,7 @@ from numpy.linalg import lstsq
 from scipy.interpolate import CubicSpline, PchipInterpolator, make_interp_spline
 from scipy.ndimage import gaussian_filter
 
-from benchmarks.cases import Holes, Outages, Trial
+from benchmarks.cases import Future, Outages, Trial
 from benchmarks.records import ROOT
 from koopman_core.files import atomic_path
 
@@ -35,7 +35,7 @@ def rival_errors(trial: Trial) -> dict[str, float]:
     path = CACHE / f"{trial.case.name}.{trial.seed}.{digest.hexdigest()[:12]}.json"
     if path.is_file():
         return json.loads(path.read_text())
-    rivals = _hole_rivals if isinstance(trial.case.gaps, Holes) else _snapshot_rivals
+    rivals = _hole_rivals if trial.pattern.ndim > 1 else _snapshot_rivals
     errors = {name: _attempt(measure) for name, measure in rivals(trial)}
     ranked = {name: error for error, name in sorted((e, n) for n, e in errors.items() if np.isfinite(e))}
     CACHE.mkdir(parents=True, exist_ok=True)
@@ -101,6 +101,8 @@ def _snapshot_rivals(trial: Trial) -> Rivals:
     yield "linear", lambda: error(make_interp_spline(known, coordinates, k=1)(wanted))
     yield "cubic", lambda: error(CubicSpline(known, coordinates)(wanted))
     yield "quintic", lambda: error(make_interp_spline(known, coordinates, k=5)(wanted))
+    if isinstance(trial.case.gaps, Future):
+        yield "last value", lambda: error(coordinates[-1])
     for rank in sorted({min(rank, *seen.shape) for rank in BOPDMD_RANKS}):
         yield f"BOPDMD {rank}", partial(bopdmd, rank)
     if isinstance(trial.case.gaps, Outages):

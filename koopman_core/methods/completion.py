@@ -7,7 +7,9 @@ from functools import partial
 import numpy as np
 
 from koopman_core.methods.candidates import automatic
+from koopman_core.methods.local_kriging import LocalCovariance
 from koopman_core.methods.low_rank import time_basis
+from koopman_core.methods.smooth_spectra import MapSpectra
 from koopman_core.selection.engine import answer
 from koopman_core.selection.ensemble import FittedEnsemble
 from koopman_core.selection.estimator import Prediction
@@ -168,7 +170,9 @@ class _Tiled:
         return result
 
     def _compute(self, tile: Tile) -> tuple[np.ndarray, np.ndarray]:
-        span = with_halo(tile, self.groups[tile.group])
+        members = self.ensemble.members if self.ensemble else ()
+        looks_around = any(isinstance(member, LocalCovariance | MapSpectra) for member in members)
+        span = with_halo(tile, self.groups[tile.group]) if looks_around else tile.columns
         raw = self.snapshots.read(span)
         patch = Patch(tile.group, raw.reshape(len(raw), -1, *tile.slab))
         values, fields, scaling = standardise([patch], self.scales, np.finfo(raw.dtype).dtype)

@@ -7,7 +7,7 @@ import numpy as np
 
 from koopman_core.selection.estimator import Estimator, Fitted, Formula, Prediction
 from koopman_core.series.brackets import Brackets
-from koopman_core.series.observations import Observations, Query
+from koopman_core.series.observations import Moments, Observations, Query
 
 SPLINE_DEGREES = {"cubic": 3, "quintic": 5, "septic": 7}
 MOST_NODES = 12
@@ -51,24 +51,34 @@ class Spline(Formula):
         return self.kind
 
     def predict(self, given: Observations, query: Query) -> Prediction:
+        wanted, compact = query.by_row()
+        mean = np.zeros((len(wanted), given.values.shape[1]))
+        for rows, columns in given.patterns:
+            mean[:, columns] = self.at(
+                given.moments(rows), given.values[np.ix_(rows, columns)], given.moments(wanted)
+            )
+        return Prediction(
+            mean[compact], Brackets.of(given, query).bridge ** min(SPLINE_DEGREES.get(self.kind, 1), 4)
+        )
+
+    def at(self, known: Moments, values: np.ndarray, wanted: Moments) -> np.ndarray:
+        """From complete, real rows. Past the ends of a run its nearest row is held."""
         from scipy.interpolate import PchipInterpolator, make_interp_spline
 
-        wanted, compact = query.by_row()
-        mean, degree = np.zeros((len(wanted), given.values.shape[1])), SPLINE_DEGREES.get(self.kind, 1)
-        for rows, columns in given.patterns:
-            for known, asked in given.moments(rows).by_run(given.moments(wanted)):
-                steps, values = given.steps[rows[known]], given.values[np.ix_(rows[known], columns)]
-                if len(steps) > 1:
+        found = np.zeros((len(wanted.steps), values.shape[1]))
+        for rows, asked in known.by_run(wanted):
+            steps, own = known.steps[rows], values[rows]
+            if len(steps) > 1:
+                degree = min(SPLINE_DEGREES.get(self.kind, 0), len(steps) - 1)
+                with np.errstate(over="ignore"):
                     curve = (
-                        PchipInterpolator(steps, values)
-                        if self.kind == "pchip"
-                        else make_interp_spline(
-                            steps, values, min(degree, len(steps) - 1), check_finite=False
-                        )
+                        make_interp_spline(steps, own, degree, check_finite=False)
+                        if degree
+                        else PchipInterpolator(steps, own)
                     )
-                    values = curve(given.steps[wanted[asked]].clip(steps[0], steps[-1]))
-                mean[np.ix_(asked, columns)] = values
-        return Prediction(mean[compact], Brackets.of(given, query).bridge ** min(degree, 4))
+                own = curve(wanted.steps[asked].clip(steps[0], steps[-1]))
+            found[asked] = own
+        return found
 
 
 @dataclass(frozen=True)

@@ -77,8 +77,7 @@ def _reduction(series: Series, resolved_rank: int | None, keep_sensors: bool) ->
 def coordinates_for(holes: "Completion", method: Any, forecasts: bool) -> Coordinates:
     """Of the complete snapshots. Forecasts need the weak directions that `fit` resolves."""
     series, blends = holes.series, getattr(method, "blends", False)
-    # PCHIP is the one interpolant that a rotation of the sensors changes.
-    keep = method.name == "pchip" or (keeps_sensors(series) and not forecasts)
+    keep = keeps_sensors(series) and not forecasts
     rank = method.resolved_rank() if forecasts and hasattr(method, "resolved_rank") else 1
     if (rank, keep) not in holes.reductions:
         holes.reductions[rank, keep] = _reduction(series, rank, keep)

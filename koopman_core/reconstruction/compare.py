@@ -41,8 +41,6 @@ def compare(data: Any, times: Any = None, *, seed: int = 0, **reading: Any) -> p
     fills, notes = {}, dict.fromkeys(COMPARED, "")
     for method in track(COMPARED, "Comparing methods"):
         try:
-            if method == "pchip" and not known.snapshots.in_memory:
-                raise KoopmanError("needs the whole record in memory")
             fills[method] = fill(known, wanted, method_named(method, seed, {}), seed, holes)
         except KoopmanError as error:
             notes[method] = str(error)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from koopman_core.errors import KoopmanError
 from koopman_core.methods.candidates import choice_for, moves_in_steps
 from koopman_core.methods.completion import Completion, completed, merged
+from koopman_core.methods.interpolation import Spline
 from koopman_core.methods.preparation import coordinates_for, works_on_sensors
 from koopman_core.selection.engine import answer
 from koopman_core.selection.report import Report
@@ -17,7 +19,7 @@ from koopman_core.series.coordinates import Coordinates
 from koopman_core.series.observations import Moments, Query
 from koopman_core.series.reduction import LONGEST_GRAM
 from koopman_core.series.series import Series
-from koopman_core.series.standardising import amount_sensors
+from koopman_core.series.standardising import amount_sensors, real_columns, sensor_columns
 
 # For some sensors: their values and deviations at the observed times (None: all 0), and at the wanted ones.
 Block = tuple[np.ndarray, np.ndarray | None, np.ndarray, np.ndarray]
@@ -60,6 +62,8 @@ def fill(series: Series, wanted: Moments, method: Any, seed: int, holes: Complet
         raise KoopmanError(f"{method.name} diverges at these times; try the method kriging")
     mean, variance = (np.reshape(part, (len(rows), -1)) for part in np.array(found))
     (values_of, std_of), left_out = coordinates.lifters(mean, np.sqrt(variance)), _truncation(coordinates)
+    if method.name == "pchip":  # the one interpolant that a rotation of the sensors would change
+        values_of = partial(_by_sensor, method, Moments(series.steps, series.run), wanted)
 
     def block(columns: slice) -> Block:
         own, own_std = observed(columns)
@@ -77,6 +81,12 @@ def fill(series: Series, wanted: Moments, method: Any, seed: int, holes: Complet
         return own, own_std, values, std
 
     return Filling(block, [*holes.reports, *(report.in_sensors(coordinates) for report in reports)])
+
+
+def _by_sensor(spline: Spline, known: Moments, wanted: Moments, block: np.ndarray, _: slice) -> np.ndarray:
+    columns = real_columns(block)
+    found = spline.at(known, np.nan_to_num(columns), wanted)
+    return sensor_columns(np.where(np.isnan(columns[0]), np.nan, found), np.iscomplexobj(block))
 
 
 def _together(series: Series, wanted: Moments, method: Any, seed: int) -> Filling:

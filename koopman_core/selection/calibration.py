@@ -1,6 +1,8 @@
 """Each estimate's standard deviation: a power law in a few covariates, fitted to the backtest's errors."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -16,6 +18,9 @@ RIDGE = 20.0  # the powers lean on their priors as if on this many independent e
 FITTED_ENTRIES = 8000
 TIME_BINS, TIME_WIDTHS = 240, (2.0, 12.0)
 CLAIMED = "claimed"
+NEGLIGIBLE = 0.02  # a covariate that typically moves the deviation by less is not worth computing
+
+Covariates = dict[str, Callable[[], np.ndarray]]
 
 
 def student_factor(freedom: np.ndarray | float) -> np.ndarray:
@@ -74,6 +79,7 @@ class Band:
             by_time = np.array([table for _, table in nearby])
         logs = np.vstack([logs, *np.log(levels)])
         powers = _powers(logs, sizes, gaps, len(levels))
+        powers[np.abs(powers) * logs.std(axis=1) < NEGLIGIBLE] = 0
         independent = gaps * (len(misses) / gaps) ** (0.25 * (not is_forecast))
         factor = coverage_factor(_unseen_scores(logs, misses, sizes, backtest, len(levels)), independent)
         factor *= unproven_gain(backtest, misses, independent) / np.exp(powers @ logs.mean(axis=1))
@@ -95,32 +101,34 @@ class Band:
         )
 
     def std(
-        self, covariates: dict[str, np.ndarray], posterior: np.ndarray, given: Observations, query: Query
+        self, covariates: Covariates, posterior: np.ndarray, given: Observations, query: Query
     ) -> np.ndarray:
         """`posterior` is the deviation that the models' own assumptions give."""
-        nearest = Brackets.of(given, query).nearest
         values = [covariates[name] for name in self.names]
-        values += [self.by_column[query.columns]] if len(self.by_column) else []
-        values += [np.interp(given.steps, self.bins, table)[query.rows] for table in self.by_time]
+        values += [partial(np.take, self.by_column, query.columns)] if len(self.by_column) else []
+        values += [
+            partial(np.take, np.interp(given.steps, self.bins, own), query.rows) for own in self.by_time
+        ]
         total = np.full(len(query.rows), self.intercept)
         for value, floor, limits, power in zip(values, self.floors, self.limits, self.powers, strict=True):
-            total += power * np.log(value + floor).clip(*limits)
-        claimed = np.log(values[0] + self.floors[0])
+            total += power * np.log(value() + floor).clip(*limits) if power else 0
+        claimed = np.log(covariates[CLAIMED]() + self.floors[0])
         untested = claimed - claimed.clip(*self.limits[0])
         # A claim to do better than was ever seen is only partly believed.
         std = np.exp(total + 0.3 * untested.clip(max=0))
-        std *= self._drift(query, nearest)
+        if self.drift.size:
+            nearest, (tested, exponent, aliasing) = (
+                Brackets.of(given, query).nearest,
+                self.drift[:, query.columns],
+            )
+            std *= aliasing * np.maximum(nearest / tested, 1) ** exponent
         if self.tested_steps:
             # Forecasts from nearby origins share their errors, so a long lead was tested only a few times.
-            std *= student_factor(1 + self.tested_steps / np.minimum(nearest, self.reach))
+            std *= student_factor(
+                1 + self.tested_steps / np.minimum(Brackets.of(given, query).nearest, self.reach)
+            )
         # Where the models feel far less sure than they ever did in the backtest, only they can say how much.
         return np.maximum(std, posterior * untested.clip(0, 1))
-
-    def _drift(self, query: Query, nearest: np.ndarray) -> np.ndarray | float:
-        if not self.drift.size:
-            return 1.0
-        tested, exponent, aliasing = self.drift[:, query.columns]
-        return aliasing * np.maximum(nearest / tested, 1) ** exponent
 
 
 def unproven_gain(backtest: Backtest, misses: np.ndarray, independent: float) -> float:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from koopman_core.selection.blend import (
     STRATA,
     Blend,
 )
-from koopman_core.selection.calibration import CLAIMED, Band
+from koopman_core.selection.calibration import CLAIMED, Band, Covariates
 from koopman_core.selection.denoising import denoised, wiener_gains
 from koopman_core.selection.estimator import Estimator, Fitted, Prediction
 from koopman_core.selection.folds import Gaps
@@ -80,25 +81,38 @@ class FittedEnsemble(Fitted):
 
     def combine(
         self, parts: list[Prediction], weights: np.ndarray, given: Observations, query: Query
-    ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    ) -> tuple[np.ndarray, Covariates]:
         """The blend, and non-negative numbers for each entry that may grow or shrink with its error."""
-        brackets = Brackets.of(given, query)
-        bridge = np.minimum(brackets.bridge, self.band.reach if self.band else np.inf)
-        means = [
-            denoised(_bounded(part.mean, limits, query), gains, given, query)
-            for part, limits, gains in zip(parts, self.bounds, self.gains, strict=True)
-        ]
-        claims = [bridge if part.variance is None else part.variance for part in parts]
-        mean = sum(np.where(weight > 0, weight * own, 0) for weight, own in zip(weights, means, strict=True))
-        claimed = sum(w * scale * claim for w, scale, claim in zip(weights, self.scales, claims, strict=True))
-        covariates = {CLAIMED: np.sqrt(claimed), "distance": bridge}
+        mean = np.zeros(len(query.rows))
+        for part, weight, limits, gains in zip(parts, weights, self.bounds, self.gains, strict=True):
+            mean += np.where(
+                weight > 0, weight * denoised(_bounded(part.mean, limits, query), gains, given, query), 0
+            )
+
+        def distance() -> np.ndarray:
+            return np.minimum(Brackets.of(given, query).bridge, self.band.reach if self.band else np.inf)
+
+        def claimed() -> np.ndarray:
+            claims = (distance() if part.variance is None else part.variance for part in parts)
+            return np.sqrt(
+                sum(w * scale * own for w, scale, own in zip(weights, self.scales, claims, strict=True))
+            )
+
+        covariates: Covariates = {CLAIMED: claimed, "distance": distance}
         # A single principal coordinate says little: it was found with the hidden snapshots.
         if given.fields and not self.is_forecast:
-            covariates |= _from_the_record(given, query, np.asarray(mean))
-        covariates |= {
-            f"probe {n}": predicted(probe, given, query).mean for n, probe in enumerate(self.probes)
-        }
-        return np.asarray(mean), covariates
+            covariates |= {
+                "off the line": lambda: np.abs(Brackets.of(given, query).linear(given.values) - mean),
+                "height": lambda: np.maximum(mean - np.fmin.reduce(given.values, axis=0)[query.columns], 0),
+                "depth": lambda: np.maximum(np.fmax.reduce(given.values, axis=0)[query.columns] - mean, 0),
+            }
+        for number, probe in enumerate(self.probes):
+            covariates[f"probe {number}"] = partial(_probed, probe, given, query)
+        return mean, covariates
+
+
+def _probed(probe: Fitted, given: Observations, query: Query) -> np.ndarray:
+    return predicted(probe, given, query).mean
 
 
 def _bounded(mean: np.ndarray, limits: np.ndarray, query: Query) -> np.ndarray:
@@ -106,14 +120,6 @@ def _bounded(mean: np.ndarray, limits: np.ndarray, query: Query) -> np.ndarray:
         return mean
     low, high = limits[:, query.columns if limits.shape[1] > 1 else 0]
     return np.nan_to_num(mean).clip(low, high)
-
-
-def _from_the_record(given: Observations, query: Query, mean: np.ndarray) -> dict[str, np.ndarray]:
-    return {
-        "off the line": np.abs(Brackets.of(given, query).linear(given.values) - mean),
-        "height": np.maximum(mean - np.fmin.reduce(given.values, axis=0)[query.columns], 0),
-        "depth": np.maximum(np.fmax.reduce(given.values, axis=0)[query.columns] - mean, 0),
-    }
 
 
 @dataclass(frozen=True)
@@ -224,7 +230,7 @@ class Ensemble:
             )[1]
             for number, fold in enumerate(gaps.folds)
         ]
-        covariates = {name: np.concatenate([own[name] for own in each]) for name in each[0]}
+        covariates = {name: np.concatenate([own[name]() for own in each]) for name in each[0]}
         return replace(ensemble, band=Band.fit(covariates, misses, backtest))
 
     def _bounds(self, backtest: Backtest, estimator: Estimator) -> np.ndarray:

@@ -116,7 +116,8 @@ class Scaling:
 
     def std(self, standard: np.ndarray) -> np.ndarray:
         """For a complex value, that of the complex error."""
-        return np.abs(sensor_columns(self.unit * np.where(self.varies, standard, 0), self.is_complex))
+        std = np.where(self.varies, self.unit, 0) * standard
+        return np.hypot(*np.split(std, 2, axis=-1)) if self.is_complex else std
 
 
 def standardise(

@@ -4,6 +4,7 @@ import pytest
 import xarray as xr
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
+from scipy.interpolate import PchipInterpolator
 
 import koopman_core as kc
 from koopman_core.datasets.lorenz import lorenz_trajectory
@@ -183,3 +184,10 @@ def test_compare_scores_hole_estimators_too():
     given = np.where(np.random.default_rng(0).random((60, 32)) < 0.2, np.nan, wave(T[:60]))
     errors = kc.compare(given).set_index("method").error
     assert errors["holes: blend"] < 1e-6 < errors["holes: linear"] < errors["holes: mean"]
+
+
+def test_pchip_on_a_wide_record_is_scipy_s_for_each_sensor():
+    truth = np.abs(wave(T[:30], np.linspace(0, 9, 3000)))
+    given, lost = lose(truth + 1, 0.4)
+    expected = PchipInterpolator(T[:30][~lost], given[~lost])(T[:30])
+    np.testing.assert_allclose(kc.reconstruct(given, T[:30], method="pchip")["data"], expected, atol=1e-12)
