@@ -88,7 +88,9 @@ def plan_model_forecast(model: Model, steps: int) -> Forecast:
     try:
         outlook = model.outlook
     except KoopmanError as reason:
-        return Forecast(model.blocked_forecast(steps), [*notes, f"No error bars: {reason}."], *labels, *past)
+        return _noted(
+            Forecast(model.blocked_forecast(steps), notes, *labels, *past), [f"No error bars: {reason}."]
+        )
     return _described(
         Forecast(model.blocked_forecast(steps, with_std=True), notes, *labels, *past), outlook, steps
     )
@@ -99,6 +101,10 @@ def _described(plan: Forecast, outlook: Outlook, steps: int) -> Forecast:
         replace(report, wanted=steps * (report.wanted > 0)).in_sensors(outlook.coordinates)
         for report in outlook.forecaster.reports
     ]
-    summary = [*plan.summary, *describe(reports, plan.layout)]
+    return _noted(plan, describe(reports, plan.layout))
+
+
+def _noted(plan: Forecast, sentences: list[str]) -> Forecast:
+    summary = [*plan.summary, *sentences]
     skeleton = plan.result.skeleton.assign_attrs(forecast=" ".join(summary))
     return replace(plan, result=replace(plan.result, skeleton=skeleton), summary=summary)

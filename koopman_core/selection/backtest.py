@@ -69,10 +69,9 @@ class Backtest:
             self.failures[estimator] = str(error)
             return
         misses = np.concatenate([prediction.mean for prediction in predictions]) - self.truth
-        error_size = relative_error(misses, self.fluctuations)
-        if error_size < 1e100:
+        if np.abs(misses).max() < 1e100:
             self.predictions[estimator], self.misses[estimator] = predictions, misses
-            self.errors[estimator] = error_size
+            self.errors[estimator] = min(relative_error(misses, self.fluctuations), 1e100)
         else:
             self.failures[estimator] = f"{estimator.name} diverges {self.gaps.label}; use the method auto"
 

@@ -93,7 +93,7 @@ def _continued(ensemble: FittedEnsemble, given: Observations, query: Query) -> P
         inside = slice(*np.searchsorted(query.rows, [rows.start, rows.stop]))
         if inside.start < inside.stop:
             run, wanted = given.subset(rows), query.take(inside)
-            past = recent(_observed_rows(run))
+            past = recent(_observed_rows(run.with_columns(given.live)))
             asked, compact = wanted.by_row()
             extended, new = past.including(given.moments(asked))
             mean[inside], variance[inside] = ensemble.predict(

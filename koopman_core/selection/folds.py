@@ -51,7 +51,8 @@ class Gaps:
 
 
 def _fold(data: Observations, hidden: np.ndarray, training: Observations | None = None) -> Fold:
-    given, query = data.without(hidden), Query.where(hidden & data.observed)
+    given = data.without(hidden).with_columns((data if training is None else training).live)
+    query = Query.where(hidden & data.observed & ~given.observed)
     return Fold(given if training is None else training, given, query, data.values[query])
 
 
@@ -127,7 +128,7 @@ def moved_holes(data: Observations, rng: np.random.Generator) -> np.ndarray:
     )  # no outage is cut
     choice = np.argmax(spared * rng.random(width), axis=1)
     mask[emptied, choice] &= ~spared.any(axis=1)
-    return mask
+    return np.tile(np.logical_and(*np.hsplit(mask, 2)), 2) if data.is_complex else mask
 
 
 def _label_holes(data: Observations, holes: np.ndarray) -> np.ndarray:
@@ -225,7 +226,7 @@ def future_gaps(data: Observations, longest: int = LONGEST_LEAD, refits: int = 1
     origins = rows[(rows >= split) & (rows - firsts >= (ends - firsts) // 2) & (rows > firsts)]
     folds = []
     for group in np.array_split(evenly(origins, ENOUGH_ORIGINS), refits):
-        training = data.subset(slice(group[0] if len(group) else 0))
+        training = data.subset(slice(group[0] if len(group) else 1)).with_columns(data.live)
         for origin in group:
             start = max(origin - CONTEXT, firsts[origin])
             stretch = data.subset(slice(start, min(origin + lead, ends[origin])))
@@ -238,7 +239,9 @@ def future_gaps(data: Observations, longest: int = LONGEST_LEAD, refits: int = 1
 
 def recent(data: Observations) -> Observations:
     """The end of the last run, which is what a forecast is given."""
-    return data.subset(slice(max(len(data) - CONTEXT, np.searchsorted(data.run, data.run[-1])), None))
+    return data.subset(
+        slice(max(len(data) - CONTEXT, np.searchsorted(data.run, data.run[-1])), None)
+    ).with_columns(data.live)
 
 
 def held_out_blocks(

@@ -217,6 +217,18 @@ class Observations:
         values[hidden] = np.nan
         return replace(self, values=values)
 
+    def with_columns(self, live: np.ndarray) -> Self:
+        """With the record's mean as the oldest value of each of these columns that has none.
+
+        A part of a record then has the columns of the whole, which a fitted model expects.
+        """
+        lacking = live[self.counts[live] == 0]
+        if not len(lacking):
+            return self
+        values = self.values.copy()
+        values[self.coverage.astype(bool).argmax(), lacking] = 0
+        return replace(self, values=values)
+
     def reversed(self) -> Self:
         """With time running backward."""
         flipped = self.subset(slice(None, None, -1))

@@ -80,7 +80,7 @@ def _scales(snapshots: Snapshots, layout: Layout, scale: str) -> np.ndarray | No
         return None
     if scale == "sensor" or (scale == "auto" and is_table and _in_mixed_units(spread, layout)):
         return np.where(_varies(spread), spread, spread.max())
-    sizes = np.array([np.sqrt(np.mean(spread[variable.columns] ** 2)) for variable in variables])
+    sizes = spread.max() * np.sqrt([np.mean((spread[v.columns] / spread.max()) ** 2) for v in variables])
     sizes[sizes == 0] = sizes.max()
     units = {variable.attrs.get("units") for variable in variables}
     comparable = len(units) == 1 and sizes.max() < 100 * sizes.min()
@@ -95,7 +95,9 @@ def _spread(block: np.ndarray) -> np.ndarray:
     seen = np.isfinite(block)
     count = np.maximum(seen.sum(axis=0), 1)
     mean = np.where(seen, block, 0).sum(axis=0, dtype=np.result_type(block, np.float64)) / count
-    spread = np.sqrt((np.abs(np.where(seen, block - mean, 0)) ** 2).sum(axis=0) / count)
+    misses = np.abs(np.where(seen, block - mean, 0))
+    largest = misses.max(axis=0) + np.finfo(float).tiny  # squares of the values themselves could overflow
+    spread = largest * np.sqrt(((misses / largest) ** 2).sum(axis=0) / count)
     return np.where(spread > 8 * np.finfo(block.dtype).eps * np.abs(mean), spread, 0)
 
 
