@@ -13,7 +13,7 @@ from koopman_core.series.observations import Observations, Query
 LONGEST_LAG = 24
 WIDEST_WINDOW, NARROWEST_WINDOW, ALL_WINDOWS = 40, 8, 160  # values in one sensor's window, and in all
 MOST_WINDOWS, CORRELATED_ROWS, CHUNK = 1500, 4000, 4096
-CORRELATING_WORK = 2e10
+MOST_PAIRS = 50_000  # of sensors that are correlated; beyond that, those with most holes come first
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,12 +38,12 @@ def _gathered(
 
 @dataclass(frozen=True, eq=False)
 class Windows(Fitted):
-    """Sensors without a window get the low rank's guess."""
+    """Sensors without a window get their means."""
 
     windows: tuple[Window, ...]
 
     def predict(self, given: Observations, query: Query) -> Prediction:
-        mean, variance = (matrix[query] for matrix in given.shared(first_guess))
+        mean, variance = given.mean[query.columns], np.ones(len(query.rows))
         for window in self.windows:
             own = np.flatnonzero(query.columns == window.columns[0])
             for part in np.array_split(own, len(own) // CHUNK + 1):
@@ -76,26 +76,26 @@ class Lagged(Estimator):
 def _most_telling(data: Observations) -> list[tuple[np.ndarray, np.ndarray]]:
     """The columns and lags of each window: the sensor's own neighbours, and what correlates with it most."""
     live = data.live
-    rows = int(np.clip(CORRELATING_WORK / (LONGEST_LAG * len(live) ** 2), 200, CORRELATED_ROWS))
-    even = data.on_slots(data.values[:, live], np.nan)[:rows]
-    reach = max(min(LONGEST_LAG, len(even) // 12), 1)
+    even = data.on_slots(data.values[:, live], np.nan)[:CORRELATED_ROWS]
+    reach, counts = max(min(LONGEST_LAG, len(even) // 12), 1), data.counts[live]
+    holed = np.flatnonzero((counts < np.count_nonzero(data.coverage)) & (counts >= 12))
+    holed = holed[np.argsort(counts[holed], kind="stable")[: max(MOST_PAIRS // len(live), 1)]]
     by_value, by_change = (
-        np.abs(np.concatenate([each[:0:-1].transpose(0, 2, 1), each]))
-        for each in (lagged_correlations(series, reach) for series in (even, np.diff(even, axis=0)))
-    )  # (lag + reach, sensor, other)
-    for table in (by_value, by_change):
-        np.einsum("lss->ls", table)[reach] = 0
-    others = by_change * (1 - np.eye(len(live), dtype=np.float32))
-    gains = others.max(axis=(0, 2)) ** 2 - others[reach].max(axis=1) ** 2
-    holed = np.flatnonzero((data.counts[live] < np.count_nonzero(data.coverage)) & (data.counts[live] >= 12))
-    targets = holed[np.argsort(-gains[holed], kind="stable")[: ALL_WINDOWS // NARROWEST_WINDOW]]
+        lagged_correlations(series, reach, holed) for series in (even, np.diff(even, axis=0))
+    )
+    itself = np.arange(len(holed)), holed
+    by_value[reach][itself] = by_change[reach][itself] = 0
+    strongest = by_change.max(axis=0)
+    strongest[itself] = 0
+    gains = strongest.max(axis=1) ** 2 - by_change[reach].max(axis=1) ** 2
+    served = np.argsort(-gains, kind="stable")[: ALL_WINDOWS // NARROWEST_WINDOW]
     chosen = []
-    for target in targets:
-        size = min(ALL_WINDOWS // len(targets), WIDEST_WINDOW, data.counts[live[target]] // 6)
+    for index, target in zip(served, holed[served], strict=True):
+        size = min(ALL_WINDOWS // len(served), WIDEST_WINDOW, data.counts[live[target]] // 6)
         near = np.arange(-min(size // 6, reach), min(size // 6, reach) + 1)
         own = (near[np.argsort(np.abs(near), kind="stable")] + reach) * len(live) + target
         ranked = np.column_stack(
-            [np.argsort(-table[:, target].ravel())[:size] for table in (by_change, by_value)]
+            [np.argsort(-table[:, index].ravel())[:size] for table in (by_change, by_value)]
         )
         places = np.array(list(dict.fromkeys([*own, *ranked.ravel()]))[: max(size, 2)])
         chosen.append((live[places % len(live)], places // len(live) - reach))

@@ -209,6 +209,8 @@ def remainder_of(data: Observations) -> np.ndarray:
 
 @dataclass(frozen=True)
 class LowRank(Formula):
+    """What the modes leave of each sensor is carried across its holes as a Markov chain would be."""
+
     name = "low rank"
     is_posterior = True
 
@@ -216,12 +218,22 @@ class LowRank(Formula):
         return 1e-9 * given.values.size if given.has_holes and len(given.live) > 1 else np.inf
 
     def predict(self, given: Observations, query: Query) -> Prediction:
-        return Prediction(given.shared(low_rank)[query], given.shared(time_basis).uncertainty(given, query))
+        mean, remainder = given.shared(low_rank)[query], given.shared(remainder_of)
+        pairs = np.count_nonzero(given.observed[1:] & given.observed[:-1])
+        memory = np.vdot(remainder[1:], remainder[:-1]) / (np.vdot(remainder, remainder) + 1e-100)
+        memory = min(memory * given.counts.sum() / max(pairs, 1), 0.999)
+        if memory > 0.05:
+            brackets = Brackets.of(given, query)
+            back, ahead = (memory ** (distance / given.spacing) for distance in brackets.distances)
+            early, late = (remainder[rows, query.columns] for rows in (brackets.before, brackets.after))
+            mean = mean + (back * (1 - ahead**2) * early + ahead * (1 - back**2) * late) / (
+                1 - (back * ahead) ** 2
+            )
+        return Prediction(mean, given.shared(time_basis).uncertainty(given, query))
 
 
 def first_guess(data: Observations) -> tuple[np.ndarray, np.ndarray]:
     """Every entry and its variance, cheaply, for the estimators that need somewhere to start."""
     values, variance, missing = data.zeroed.copy(), np.zeros_like(data.values), Query.where(data.missing)
     values[missing], variance[missing] = LowRank().predict(data, missing)
-    values[missing] += Brackets(data, missing).linear(data.shared(remainder_of))
     return values, variance

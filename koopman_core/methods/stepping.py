@@ -19,7 +19,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class FreeRuns(Fitted):
-    """Each run counts less the further it has come. Without `backward`, only forecasts are asked for."""
+    """A run counts less the further it has come, and the more it misses the far end of its gap by.
+
+    Without `backward`, only forecasts are asked for.
+    """
 
     forward: Dynamics
     backward: Dynamics | None
@@ -34,14 +37,14 @@ class FreeRuns(Fitted):
         if self.backward is None:
             values = self.forward.continued(known, wanted.steps)
         else:
-            ahead, since = _run_forward(self.forward, known, wanted)
+            ahead, forward_error = _run_forward(self.forward, known, wanted)
             reverse = Moments(-wanted.steps, given.run[-1] - wanted.run)
-            behind, until = _run_forward(self.backward, _states(given.reversed()), reverse)
-            if np.isinf(np.minimum(since, until)).any():
+            behind, backward_error = _run_forward(self.backward, _states(given.reversed()), reverse)
+            if np.isinf(np.minimum(forward_error, backward_error)).any():
                 raise KoopmanError(
                     "this method has no stretch of snapshots to start from in some run; use auto"
                 )
-            values = ahead + (behind - ahead) * (until**-2.0 / (since**-2.0 + until**-2.0))[:, None]
+            values = ahead + (behind - ahead) * (1 / (1 + (backward_error / forward_error) ** 2))[:, None]
         mean = np.zeros((len(rows), given.values.shape[1]))
         mean[:, given.live] = as_real(values + 0j if given.is_complex else values.real)
         return Prediction((mean - given.offset)[compact])
@@ -52,10 +55,11 @@ def _states(data: Observations) -> States:
 
 
 def _run_forward(dynamics: Dynamics, known: States, wanted: Moments) -> tuple[np.ndarray, np.ndarray]:
-    """Forecasts from the latest full history, and how many steps each has run (infinite: there is none)."""
+    """Forecasts from the latest full history, and the size of their errors (infinite: there is none)."""
     starts, memory = known.window_starts(dynamics.memory), dynamics.memory
     values = np.zeros((len(wanted.steps), known.values.shape[1]), known.values.dtype)
-    elapsed = np.full(len(values), np.inf)
+    errors, mean = np.full(len(values), np.inf), known.values.mean(axis=0)
+    radius = np.linalg.norm(known.values - mean, axis=1).max() + 1e-100
     for rows, asked in Moments(known.steps, known.run).by_run(wanted):
         own = starts[(starts >= rows.start) & (starts < rows.stop)]
         ends = known.steps[own + memory - 1]
@@ -63,16 +67,16 @@ def _run_forward(dynamics: Dynamics, known: States, wanted: Moments) -> tuple[np
         for index in np.unique(latest[latest >= 0]):
             served = asked[latest == index]
             steps = np.rint(wanted.steps[served] - ends[index]).astype(int)
-            path = dynamics.advance(known.values[own[index] : own[index] + memory], int(steps.max()))
-            values[served], elapsed[served] = (
-                (path if np.iscomplexobj(values) else path.real)[steps - 1],
-                steps,
-            )
+            far = rows.start + np.searchsorted(known.steps[rows], wanted.steps[served].max())
+            span = round(known.steps[far] - ends[index]) if far < rows.stop else int(steps.max())
+            path = dynamics.advance(known.values[own[index] : own[index] + memory], span)
+            miss = np.linalg.norm(path[-1] - known.values[far]) if far < rows.stop else radius
+            values[served] = (path if np.iscomplexobj(values) else path.real)[steps - 1]
+            errors[served] = steps / span * (np.fmin(miss / radius, 10) + 1e-16)
     # A run that has left the range of the data is no estimate: the mean stands in, with hardly any weight.
-    mean = known.values.mean(axis=0)
-    lost = ~(np.linalg.norm(values - mean, axis=1) <= 10 * np.linalg.norm(known.values - mean, axis=1).max())
-    values[lost], elapsed[lost] = mean, 1e6 * elapsed[lost]
-    return values, elapsed
+    lost = ~(np.linalg.norm(values - mean, axis=1) <= 10 * radius)
+    values[lost], errors[lost] = mean, 1e6 * errors[lost]
+    return values, errors
 
 
 @dataclass(frozen=True)

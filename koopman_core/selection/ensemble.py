@@ -138,6 +138,8 @@ class Ensemble:
     def learn(self, gaps: Gaps) -> tuple[FittedEnsemble, Report]:
         if sum(len(fold.truth) for fold in gaps.folds) < (1 if gaps.kind == "future" or self.named else 2):
             return self._untested(gaps)
+        if self.named and not self.estimators[-1].has_settings and gaps.kind != "future":
+            gaps = replace(gaps, folds=gaps.folds[: max(2, 600 // len(gaps.data))])  # each costs a whole fit
         backtest, gains = self._backtest(gaps), {}
         for estimator in backtest.misses if gaps.kind == "absent" and not self.named else ():
             if not estimator.is_baseline:
@@ -147,6 +149,9 @@ class Ensemble:
         weighing = weigh(backtest, [self.estimators[-1]] if self.named else credible(backtest))
         error = relative_error(weighing.misses, backtest.misses[self.baselines[0]])
         has_skill = bool(error < NO_SKILL - 0.3 / np.sqrt(len(weighing.misses)))
+        # Weights fitted to noise add to it. A forecast is spared, since its first steps may have skill.
+        if not (has_skill or self.named or gaps.kind == "future" or len(gaps.data) <= FEW_ROWS):
+            weighing = weigh(backtest, [self.baselines[0]])
         ensemble = self._calibrated(
             backtest, weighing, tuple(gains.get(e, np.zeros(0)) for e in weighing.chosen)
         )

@@ -13,19 +13,17 @@ SMOOTH = 3.0  # two series whose changes are this much less than independent can
 FEWEST_ROWS = 150  # on fewer, only white noise is set apart, since a useful link could go unnoticed
 
 
-def lagged_correlations(values: np.ndarray, lags: int) -> np.ndarray:
-    """(lag, a, b): the correlation of column a with column b `lag` rows earlier, for lags from 0."""
-    seen = np.isfinite(values)
-    unit, weights = _unit(values), seen.astype(np.float32)
-    length = len(values)
-    return np.array(
-        [
-            unit[lag:].T
-            @ unit[: length - lag]
-            / np.maximum(weights[lag:].T @ weights[: length - lag], 0.2 * seen.sum(axis=0).min() + 1)
-            for lag in range(min(lags, length // 4) + 1)
-        ]
-    )
+def lagged_correlations(
+    values: np.ndarray, lags: int, targets: np.ndarray | slice = slice(None)
+) -> np.ndarray:
+    """(lag, target, column): the size of a target's correlation with each column, from `lags` rows later to earlier."""
+    unit, seen = _unit(values), np.isfinite(values).astype(np.float32)
+    fewest, tables = 0.2 * seen.sum(axis=0).min() + 1, []
+    for lag in range(-lags, lags + 1):
+        now, then = (slice(max(shift, 0), len(values) + min(shift, 0)) for shift in (lag, -lag))
+        pairs = np.maximum(seen[now, targets].T @ seen[then], fewest)
+        tables.append(np.abs(unit[now, targets].T @ unit[then]) / pairs)
+    return np.array(tables)
 
 
 def _unit(values: np.ndarray) -> np.ndarray:
@@ -57,7 +55,7 @@ def independent_blocks(data: Observations) -> list[np.ndarray]:
         seen, memory = np.isfinite(series).astype(np.float32), _autocorrelations(series)
         overlap = seen.T @ seen
         redundancy = np.maximum(1 + 2 * memory.T @ memory, 1)  # Bartlett's factor on the variance
-        strongest = np.abs(lagged_correlations(series, LAGS)).max(axis=0)
+        strongest = lagged_correlations(series, min(LAGS, len(series) // 4)).max(axis=0)
         linked |= (strongest * np.sqrt(overlap / redundancy) > SIGNIFICANT) | (
             strongest > np.clip(4 / np.sqrt(overlap + 1), STRONG, 0.9)
         )
