@@ -1,6 +1,7 @@
 """A Gaussian over each sensor and the few values, at nearby times, that tell most about it."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -58,15 +59,15 @@ class Lagged(Estimator):
     """It knows leads, lags and tones. Among many sensors, it serves those that lead or lag another most."""
 
     name = "lagged regression"
+    has_settings = False  # the best of many correlations would vouch for itself
 
     def cost(self, given: Observations, query: Query) -> float:
         applies = given.is_table and len(given) >= 24 and given.coverage[query.rows[0]]
         return 0.5 + 1e-5 * len(query.rows) * min(20 / len(given.live), 1) if applies else np.inf
 
-    def learn(self, data: Observations, like: Windows | None = None) -> Windows:
-        chosen = [(window.columns, window.lags) for window in like.windows] if like else _most_telling(data)
+    def learn(self, data: Observations, like: Any = None) -> Windows:
         guess, windows = data.shared(first_guess)[0], []
-        for columns, lags in chosen:
+        for columns, lags in _most_telling(data):
             rows = evenly(np.flatnonzero(data.observed[:, columns[0]]), MOST_WINDOWS)
             values, start = (_gathered(data, matrix, rows, columns, lags) for matrix in (data.values, guess))
             windows.append(Window(columns, lags, *_fit(values, np.nan_to_num(start))))

@@ -80,7 +80,7 @@ class Band:
         logs = np.vstack([logs, *np.log(levels)])
         powers = _powers(logs, sizes, gaps, len(levels))
         powers[np.abs(powers) * logs.std(axis=1) < NEGLIGIBLE] = 0
-        independent = gaps * (len(misses) / gaps) ** (0.25 * (not is_forecast))
+        independent = gaps * (len(misses) / gaps) ** 0.25
         factor = coverage_factor(_unseen_scores(logs, misses, sizes, backtest, len(levels)), independent)
         factor *= unproven_gain(backtest, misses, independent) / np.exp(powers @ logs.mean(axis=1))
         margin = logs.std(axis=1) / 2
