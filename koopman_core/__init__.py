@@ -15,6 +15,7 @@ _EXPORTS = {name: (f"methods.{module}", name) for module, name in METHODS.values
     "order": ("ordering.api", "order"),
     "pseudospectrum": ("spectra.pseudospectra", "pseudospectrum"),
     "spectral_measure": ("spectra.measures", "spectral_measure"),
+    "windowed_spectra": ("spectra.drift", "windowed_spectra"),
     "verified": ("methods.resdmd", "verified"),
     "load": ("io.models", "load_model"),
     "save": ("io.models", "save_model"),

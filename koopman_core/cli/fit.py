@@ -21,6 +21,7 @@ from koopman_core.cli import options
 @options.plot_option("the model's spectrum")
 @options.method_option()
 @options.setting_options
+@options.spectrum_settings
 @options.record_options
 def command(output: Path, plot: Path | None, **given: Any) -> None:
     """Fit a model and save it, for `koopman forecast`, `koopman spectrum` and `kc.load`."""

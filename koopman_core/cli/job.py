@@ -101,7 +101,9 @@ class Job:
 
     def model(self) -> Any:
         model = self.saved_model() if self._input_is_model else self._fitted_model()
-        click.echo(f"Method {model.method}. Frequencies, if any, are in cycles per {_time_unit(model)}.")
+        click.echo(
+            f"Method {model.method}. Frequencies, if any, are in cycles per {time_unit(model.time_unit)}."
+        )
         say(model.notes)
         return model
 
@@ -131,13 +133,16 @@ class Job:
         if len(shown) < len(table):
             click.echo(f"... and {len(table) - len(shown)} more.")
         if path:
-            with self.outputs.writing(path) as scratch:
-                table.to_csv(scratch, index=False, sep="\t" if path.suffix.lower() == ".tsv" else ",")
+            self.write_table(table, path)
+
+    def write_table(self, table: Any, path: Path) -> None:
+        with self.outputs.writing(path) as scratch:
+            table.to_csv(scratch, index=False, sep="\t" if path.suffix.lower() == ".tsv" else ",")
 
     def plot_spectrum(self, model: Any, path: Path) -> None:
-        from koopman_core.plots.user import spectrum_figure
+        from koopman_core.plots.model_spectrum import spectrum_figure
 
-        self.save_figure(spectrum_figure(model.spectrum_table(), _time_unit(model)), path)
+        self.save_figure(spectrum_figure(model, time_unit(model.time_unit)), path)
 
     def save_figure(self, figure: Any, path: Path) -> None:
         with self.outputs.writing(path) as scratch:
@@ -161,9 +166,9 @@ def say(lines: Any) -> None:
         click.echo(line)
 
 
-def _time_unit(model: Any) -> str:
+def time_unit(unit: str) -> str:
     """The unit in the singular, as in "cycles per day"."""
-    unit = model.time_unit or "unit of the file's time"
+    unit = unit or "unit of the file's time"
     return unit.removesuffix("s") if len(unit) > 3 else unit
 
 

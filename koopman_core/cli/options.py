@@ -12,7 +12,18 @@ from koopman_core.methods import METHODS
 FILE = click.Path(path_type=Path)
 COUNT = click.IntRange(min=1)
 SCALES = ("auto", "none", "variable", "sensor")
-SETTINGS = ("kernel", "bandwidth", "centers", "dictionary", "degree", "rank", "delays", "tolerance")
+SETTINGS = (
+    "kernel",
+    "bandwidth",
+    "centers",
+    "dictionary",
+    "degree",
+    "rank",
+    "delays",
+    "tolerance",
+    "lag",
+    "block",
+)
 BASELINES = ("mean", "linear", "pchip", "cubic", "kriging", "flow", "equation")
 PLOT_SUFFIXES = (".png", ".pdf", ".svg", ".jpg", ".jpeg")
 
@@ -90,6 +101,11 @@ setting_options = together(
     click.option("--rank", type=COUNT, metavar="N", help="How many modes or directions to keep."),
     click.option("--delays", type=COUNT, metavar="N", help="How many snapshots make up one state."),
     click.option("--tolerance", type=Positive(), help="The largest residual that resdmd keeps."),
+)
+
+spectrum_settings = together(
+    click.option("--lag", type=COUNT, metavar="N", help="Pair snapshots that are N steps apart."),
+    click.option("--block", type=COUNT, metavar="N", help="How many snapshots make up a block of spod."),
 )
 
 record_options = together(

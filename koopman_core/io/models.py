@@ -1,7 +1,7 @@
 """Model files: versioned NetCDF that holds numbers and text, never code (see docs/model-files.md)."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, fields, replace
 from functools import partial
 from importlib import import_module
@@ -48,6 +48,7 @@ KINDS: dict[str, tuple[str, ...]] = {
     "hankel": ("delay_dynamics", "DelayDynamics"),
     "havok": ("havok", "HavokDynamics", "HavokModel"),
     "convolutional": ("convolutional", "ConvolutionalDynamics", "ConvolutionalModel"),
+    "spod": ("spod", "SpectralModes", "SPODModel"),
     "lkis": ("learned.lkis", "LKISDynamics"),
     "deep-koopman": ("learned.deep_koopman", "DeepKoopmanDynamics"),
     "deep-havok": ("learned.deep_havok", "DeepHavokDynamics"),
@@ -74,6 +75,7 @@ def save_model(model: Model, path: str | Path) -> None:
         "dynamics": model.dynamics.to_arrays(),
         "states": _fields(_ends(model.states, model.dynamics.memory)),
         "residuals": _residuals(model),
+        **_findings(model),
         "notes": {"remarks": model.remarks},
         "outlook": _outlook(model),
         "pairs": _pairs(model),
@@ -107,8 +109,18 @@ def load_model(path: str | Path) -> Model:
         frame = replace(frame, end=stored["end"])
         factor = np.zeros((0, 0)) if is_first_version else read_values(file["pairs"])["factor"]
         outlook = partial(_stored_outlook, stored, frame)
+        saved = {name: read_values(file[name]) for name in ("table", "density") if name in file.groups}
         return model_class(
-            file.method, dynamics, states, frame, residuals, outlook, remarks, stored["blends"], factor
+            file.method,
+            dynamics,
+            states,
+            frame,
+            residuals,
+            outlook,
+            remarks,
+            stored["blends"],
+            factor,
+            saved=saved or None,
         )
 
 
@@ -164,6 +176,16 @@ def _residuals(model: Model) -> dict[str, Any]:
         return {"values": model.residuals[np.argsort(model.order)]}
     except KoopmanError as error:
         return {"reason": str(error)}
+
+
+def _findings(model: Model) -> dict[str, dict[str, Any]]:
+    """The verdicts and the density need the whole record too."""
+    found: dict[str, dict[str, Any]] = {"table": {}, "density": {}}
+    with suppress(KoopmanError):
+        found["table"] = model.verdicts
+    with suppress(KoopmanError):
+        found["density"] = {str(name): column.to_numpy() for name, column in model.density().items()}
+    return found
 
 
 def _outlook(model: Model) -> dict[str, Any]:

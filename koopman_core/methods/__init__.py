@@ -16,6 +16,7 @@ METHODS = {
     "havok": ("havok", "HAVOK"),
     "convolutional": ("convolutional", "Convolutional"),
     "fourier": ("fourier", "Fourier"),
+    "spod": ("spod", "SPOD"),
     "lkis": ("learned.lkis", "LKIS"),
     "deep-koopman": ("learned.deep_koopman", "DeepKoopman"),
     "deep-havok": ("learned.deep_havok", "DeepHAVOK"),

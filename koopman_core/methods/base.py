@@ -1,16 +1,19 @@
 """The base of every method: a frozen record of settings whose `fit` returns a separate model."""
 
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 
+from koopman_core.errors import KoopmanError
 from koopman_core.methods.dynamics import Dynamics
 from koopman_core.methods.heldout import heldout_residuals
 from koopman_core.methods.model import Model
 from koopman_core.methods.preparation import Prepared, prepare, prepare_pairs
 from koopman_core.methods.states import States
+from koopman_core.methods.survey import Survey
 from koopman_core.series.build import as_series
 
 
@@ -52,10 +55,19 @@ class Method(ABC):
         if self.needs_sensors():
             reading = {"scale": "none", "weights": "none"} | reading
         series = as_series(snapshots, times, **reading)
-        return self._model(prepare(series, self))
+        prepared, lag = prepare(series, self), getattr(self, "lag", 1)
+        if lag == 1:
+            return self._model(prepared)
+        clock = replace(prepared.frame.clock, dt=lag * prepared.frame.clock.dt)
+        frame = replace(prepared.frame, clock=clock, end=None)
+        model = self._model(replace(prepared, states=prepared.states.lagged(lag), frame=frame))
+        remark = f"A step of this model, and so each eigenvalue, spans {lag} of the record's steps."
+        return replace(model, survey=Survey(prepared.states), remarks=(*model.remarks, remark))
 
     def fit_pairs(self, x: Any, y: Any, weights: Any = None, dt: float = 1.0) -> Any:
         """Fit snapshot pairs, `y[i]` one step after `x[i]`, with optional quadrature weights."""
+        if getattr(self, "lag", 1) > 1:
+            raise KoopmanError("pairs have their lag already; leave it out, and give their distance as dt")
         return self._model(prepare_pairs(x, y, weights, dt, self))
 
     def _model(self, prepared: Prepared) -> Model:
@@ -67,5 +79,12 @@ class Method(ABC):
             partial(prepared.outlook, self),
         )
         return self.model_class(
-            self.name, dynamics, prepared.states, prepared.frame, residuals, outlook, prepared.notes
+            self.name,
+            dynamics,
+            prepared.states,
+            prepared.frame,
+            residuals,
+            outlook,
+            prepared.notes,
+            survey=Survey(prepared.states),
         )

@@ -97,4 +97,6 @@ def moves_in_steps(method: Any) -> bool:
 
 
 def choice_for(method: Any) -> Choice:
+    if method.name == "spod" or getattr(method, "lag", 1) > 1:
+        raise KoopmanError("spod and lag serve spectra, not fills or error bars; use auto without a lag")
     return partial(automatic, seed=method.seed) if blends(method) else partial(alone, method)

@@ -20,9 +20,10 @@ class DMD(Method):
     name: ClassVar[str] = "dmd"
     rank: int | None = None
     delays: int | None = None
+    lag: int = 1
 
     def __post_init__(self) -> None:
-        check_counts(rank=self.rank, delays=self.delays)
+        check_counts(rank=self.rank, delays=self.delays, lag=self.lag)
 
     def resolved_rank(self) -> int | None:
         return self.rank

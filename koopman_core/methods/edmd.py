@@ -1,7 +1,7 @@
 """Extended DMD (Williams, Kevrekidis and Rowley 2015): least squares on a dictionary of observables."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, ClassVar
 
@@ -41,6 +41,7 @@ class EDMD(Method):
     rank: int | None = None
     delays: int | None = None
     seed: int = 0
+    lag: int = field(default=1, kw_only=True)
 
     def __post_init__(self) -> None:
         if not callable(self.dictionary) and self.dictionary not in DICTIONARIES:
@@ -54,6 +55,7 @@ class EDMD(Method):
             centers=self.centers,
             rank=self.rank,
             delays=self.delays,
+            lag=self.lag,
         )
         if (self.centers or self.bandwidth) and self.dictionary != "rbf":
             raise KoopmanError(

@@ -47,10 +47,11 @@ class KernelEDMD(Method):
     rank: int | None = None
     seed: int = 0
     delays: int | None = None
+    lag: int = 1
 
     def __post_init__(self) -> None:
         check_kernel(self.kernel, self.bandwidth)
-        check_counts(centers=self.centers, rank=self.rank, delays=self.delays)
+        check_counts(centers=self.centers, rank=self.rank, delays=self.delays, lag=self.lag)
 
     def resolved_rank(self) -> int | None:
         return 0  # distances need no more than the one Gram product

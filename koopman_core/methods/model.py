@@ -16,6 +16,15 @@ from koopman_core.methods.outlook import MOST_STEPS, Outlook, check_steps
 from koopman_core.methods.preparation import Frame
 from koopman_core.methods.starts import read_start
 from koopman_core.methods.states import States
+from koopman_core.methods.survey import Survey
+from koopman_core.methods.table import (
+    amplitudes_and_phases,
+    density_table,
+    eigenfunction_values,
+    spectrum_table,
+    verdict_columns,
+)
+from koopman_core.methods.verdict import Evidence
 from koopman_core.series.blocked import BlockedDataset
 from koopman_core.series.layout import Layout, Output, Variable
 from koopman_core.series.snapshots import Snapshots
@@ -58,6 +67,8 @@ class Model:
     remarks: tuple[str, ...] = ()  # on how the method was chosen
     blends: bool = False  # whether the outlook makes the forecasts, or only their band
     step_factor: np.ndarray | None = None  # see `spectra.pseudospectra`; a saved model has no pairs to ask
+    survey: Survey | None = None  # of the whole record, which a model file does not keep
+    saved: dict[str, Any] | None = None  # a model file's `table` and `density`
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds what was fitted. The rest is computed again when it is asked for."""
@@ -114,13 +125,7 @@ class Model:
     @cached_property
     def amplitudes(self) -> np.ndarray:
         """The root mean square of each mode over the sensors, in the data's units."""
-        lifted = self.frame.basis.lift(self._spectrum[1][self.order])
-
-        def energy_and_count(block: np.ndarray, _: slice) -> np.ndarray:
-            return np.array([np.nansum(np.abs(block) ** 2, axis=1), np.isfinite(block).sum(axis=1)])
-
-        energy, count = np.sum(list(lifted.map(energy_and_count, "Sizing modes")), axis=0)
-        return np.sqrt(energy / np.maximum(count, 1))
+        return amplitudes_and_phases(self.frame.basis, self._spectrum[1][self.order])[0]
 
     @cached_property
     def modes(self) -> Any:
@@ -129,24 +134,40 @@ class Model:
 
     @cached_property
     def residuals(self) -> np.ndarray:
-        """How far each eigenvalue is from holding on held-out snapshots: 0 is exact, noise gives about 1."""
+        """How far each eigenvalue is from holding on held-out snapshots: 0 is exact. It is no verdict."""
         return np.asarray(self.find_residuals(), float)[self.order]
 
-    def spectrum_table(self) -> pd.DataFrame:
-        frequency = self.rates.imag / (2 * np.pi)
-        with np.errstate(divide="ignore"):
-            period = 1 / np.abs(frequency)
-        return pd.DataFrame(
-            {
-                "real": self.eigenvalues.real,
-                "imag": self.eigenvalues.imag,
-                "growth_rate": self.rates.real,
-                "frequency": frequency,
-                "period": period,
-                "amplitude": self.amplitudes,
-                "residual": self.residuals,
-            }
+    @cached_property
+    def verdicts(self) -> dict[str, Any]:
+        """The columns of the spectrum table that need the record."""
+        if self.saved is not None and self.saved["table"]:
+            return self.saved["table"]
+        modes, exponents = self._spectrum[1][self.order], self.rates * self.dt
+        evidence = Evidence(
+            self.dynamics, self.order, exponents, modes, self.residuals, self.states, self.survey
         )
+        return verdict_columns(evidence.verdicts(), self.frame.basis)
+
+    def spectrum_table(self) -> pd.DataFrame:
+        """A row for each eigenvalue or conjugate pair. Verified ones come first, by their share."""
+        return spectrum_table(self.verdicts, self.eigenvalues, self.rates, self.residuals, self.dt)
+
+    def density(self) -> pd.DataFrame:
+        """The record's mean `power` at each frequency, with a 95% interval and the smooth `background`."""
+        if self.saved is not None and self.saved["density"]:
+            return pd.DataFrame(self.saved["density"])
+        if self.survey is None:
+            raise KoopmanError(
+                "this model file holds no density; fit the model again, on a long enough record"
+            )
+        return density_table(self.survey, self.frame.basis)
+
+    def eigenfunctions(self, data: Any) -> Any:
+        """(time, mode) values on any stretch of record, in the order of `eigenvalues`.
+
+        A model with delays gives NaN until it has seen enough snapshots, and so does one with missing values.
+        """
+        return eigenfunction_values(data, self.dynamics, self.frame, self.states.lag)[:, self.order]
 
     def predict(self, times: Any) -> Any:
         """The fitted trajectory (of the first run) at any times, given as the record's are."""
@@ -218,7 +239,7 @@ class Model:
             matrices += self.outlook.forecast(ahead, given)[1:] if with_std else []
         return labelled_forecast(frame.layout, frame.clock.step_labels(ahead), matrices)
 
-    def blocked_modes(self) -> BlockedDataset:
+    def blocked_modes(self, chosen: np.ndarray | slice = slice(None)) -> BlockedDataset:
         described = {"frequency": self.rates.imag / (2 * np.pi), "growth_rate": self.rates.real}
         taken = {
             *self.frame.layout.static.coords,
@@ -227,9 +248,9 @@ class Model:
         coords = {
             f"mode_{name}" if name in taken else name: ("mode", values) for name, values in described.items()
         }
-        rows = xr.Dataset(coords={"mode": np.arange(len(self.order)), **coords})
+        rows = xr.Dataset(coords={"mode": np.arange(len(self.order)), **coords}).isel(mode=chosen)
         output = Output("", lambda dtype: np.result_type(dtype, np.complex64))
-        return self._lifted(self._spectrum[1][self.order], rows, "mode", output)
+        return self._lifted(self._spectrum[1][self.order[chosen]], rows, "mode", output)
 
     def labelled(self, coordinates: np.ndarray, steps: np.ndarray) -> Any:
         """States in coordinates, at `steps`, in the layout that the record came in."""

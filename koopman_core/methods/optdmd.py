@@ -64,6 +64,14 @@ def _bounded(exponents: Exponents, runs: list[Run]) -> Exponents:
     )
 
 
+def history_length(modes: np.ndarray) -> int:
+    """A state identifies the modes only if they are independent; otherwise it takes several states."""
+    sizes = np.linalg.norm(modes, axis=1, keepdims=True)
+    singular = np.linalg.svd(modes / np.where(sizes > 0, sizes, 1), compute_uv=False)
+    independent = int((singular > 1e-3).sum())
+    return 1 if independent == len(modes) else 2 * -(-len(modes) // max(independent, 1))
+
+
 @dataclass(frozen=True, eq=False)
 class ModeSum(Dynamics):
     """x(n) = sum_k exp(exponents_k n) modes_k, with n counted from the first snapshot of the run."""
@@ -80,11 +88,7 @@ class ModeSum(Dynamics):
         ends = (states.subset(states.run == run) for run in np.unique(states.run[[0, -1]]))
         fits = [fit_amplitudes(exponents, (end.steps, end.values)) for end in ends]
         first, last = fits[0], fits[-1]
-        # A state identifies the modes only if they are independent; otherwise it takes several states.
-        sizes = np.linalg.norm(first.amplitudes, axis=1, keepdims=True)
-        singular = np.linalg.svd(first.amplitudes / np.where(sizes > 0, sizes, 1), compute_uv=False)
-        independent = int((singular > 1e-3).sum())
-        length = 1 if independent == len(exponents) else 2 * -(-len(exponents) // max(independent, 1))
+        length = history_length(first.amplitudes)
         return cls(exponents, first.amplitudes, last.amplitudes * last.waves[-1][:, None], length)
 
     @property

@@ -7,6 +7,7 @@ from numbers import Integral
 import numpy as np
 
 from koopman_core.errors import KoopmanError
+from koopman_core.methods.completeness import is_markov, standing_wave_delays
 from koopman_core.methods.states import States
 from koopman_core.numerics.hankel import autocorrelation
 from koopman_core.progress import track
@@ -116,7 +117,7 @@ def window_delays(states: States, wanted: int = 12) -> int:
 
 
 def _automatic_delays(states: States) -> int:
-    """About half a period if the snapshots vary along one line, as one sensor or a standing wave does."""
+    """About half a period for one sensor or for standing waves, unless a snapshot is a whole state."""
     if window_delays(states) == 1:
         return 1
     centred = states.values - states.values.mean(axis=0)
@@ -129,6 +130,8 @@ def _automatic_delays(states: States) -> int:
         direction = signal.conj() @ centred / np.linalg.norm(signal)
     rest = centred - np.outer(signal / np.linalg.norm(signal), direction)
     if _has_structure(rest, centred, states):
+        return window_delays(states, standing_wave_delays(states))
+    if is_markov(states):
         return 1
     negative = autocorrelation(signal[:20_000, None], min(len(signal), 50)).real < 0
     quarter_period = int(np.append(negative, True).argmax())

@@ -36,6 +36,7 @@ class ResDMD(Method):
     delays: int | None = None
     seed: int = 0
     tolerance: float | None = None
+    lag: int = 1
 
     def __post_init__(self) -> None:
         if self.dictionary is not None and self.kernel is not None:
@@ -105,7 +106,7 @@ def verified(model: Model, tolerance: float = 0.1) -> Model:
         unavailable,
         "a model cut down to its verified eigenvalues has no backtest; fit it without a tolerance",
     )
-    return replace(model, dynamics=filtered, find_residuals=residuals.copy, find_outlook=no_band)
+    return replace(model, dynamics=filtered, find_residuals=residuals.copy, find_outlook=no_band, saved=None)
 
 
 def _check_tolerance(tolerance: float) -> None:

@@ -23,6 +23,7 @@ class States:
     on_grid: bool = True
     resolution: float = 0.0  # singular values of `values` below this are rounding
     weights: np.ndarray | None = None  # (time,) quadrature weight of the pair that starts at each row
+    lag: int = 1  # the record's own steps in one of these
 
     @classmethod
     def of(cls, values: np.ndarray, dt: float = 1.0) -> "States":
@@ -66,6 +67,18 @@ class States:
         return replace(
             self, values=self.values[rows], steps=self.steps[rows], run=self.run[rows], weights=weights
         )
+
+    def lagged(self, lag: int) -> "States":
+        """With steps `lag` times as long. Each run becomes `lag` interleaved ones, so no pair is lost."""
+        if not self.on_grid:
+            raise KoopmanError("a lag needs snapshots on a regular grid of times; leave it out")
+        whole = np.rint(self.steps - self.steps[np.searchsorted(self.run, self.run)]).astype(int)
+        run = self.run * lag + whole % lag
+        # Forecasts go on from the last run, and `predict` follows the first, so the record's ends stay there.
+        last = np.flatnonzero(run == run[-1])
+        run[last[len(last) // 2 * (run[-1] == 0) :]] = run.max() + 1
+        order, run = np.argsort(run, kind="stable"), np.unique(run, return_inverse=True)[1]
+        return replace(self, steps=self.steps / lag, run=run, dt=self.dt * lag, lag=lag).subset(order)
 
     def reliable(self, variance: np.ndarray | None) -> "States":
         """Without the rows that filling left so uncertain that they would blur a step of the dynamics.

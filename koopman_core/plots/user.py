@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from matplotlib.dates import ConciseDateFormatter
 from matplotlib.figure import Figure
 
@@ -86,27 +85,6 @@ def forecast_figure(
             panel.fill_between(times, low, high, color=BLUE, alpha=0.2, lw=0, label="95% band")
         panel.set_title(plain_text(labels[sensor]), loc="left", fontsize="medium")
     figure.legend(*axes[-1].get_legend_handles_labels(), loc="outside upper right", ncols=3, frameon=False)
-    return figure
-
-
-def spectrum_figure(table: pd.DataFrame, time_unit: str) -> Figure:
-    """Eigenvalues beside the unit circle, and amplitude against frequency, both coloured by residual."""
-    figure, (plane, lines) = new_figure(1, 2, size=(10, 4.2), width_ratios=(1, 1.4))
-    table = table.sort_values("residual", ascending=False, na_position="first")
-    colours = {"c": table["residual"].fillna(1), "cmap": SEQUENTIAL, "vmin": 0, "vmax": 1}
-    marks: dict[str, Any] = colours | {"edgecolors": BLACK, "linewidths": 0.4, "zorder": 3}
-    angles = np.linspace(0, 2 * np.pi, 361)
-    plane.plot(np.cos(angles), np.sin(angles), color=GREY, lw=0.8)
-    points = plane.scatter(table["real"], table["imag"], **marks)
-    plane.set(xlabel="Re λ", ylabel="Im λ", aspect="equal")
-    lines.vlines(table["frequency"], 0, table["amplitude"], color=GREY, lw=0.8)
-    lines.scatter(table["frequency"], table["amplitude"], **marks)
-    lines.set(xlabel=plain_text(f"frequency (cycles per {time_unit})"), ylabel="amplitude")
-    # An offset would flatten every oscillation on a linear axis.
-    sizes = table["amplitude"][table["amplitude"] > 0]
-    if len(sizes):
-        lines.set(yscale="log", ylim=(max(sizes.min(), 1e-8 * sizes.max()) / 3, 3 * sizes.max()))
-    figure.colorbar(points, ax=lines, extend="max", label="held-out residual (0 is exact)")
     return figure
 
 

@@ -17,7 +17,7 @@ import koopman_core as kc
 from koopman_core.methods import METHODS, method_class
 
 LEARNED = [name for name, (module, _) in METHODS.items() if module.startswith("learned.")]
-DIRECT = [name for name in METHODS if name not in LEARNED]
+DIRECT = [name for name in METHODS if name not in (*LEARNED, "spod")]
 UNEVEN_TIMES = ["auto", "optdmd", "fourier"]
 KERNEL = ["kedmd", "resdmd"]
 

@@ -1,0 +1,216 @@
+"""Peaks of finite width in a spectrum, fitted as Lorentzians by Whittle's likelihood."""
+
+import numpy as np
+from scipy.ndimage import uniform_filter1d
+from scipy.optimize import least_squares
+from scipy.special import fdtrc
+
+from koopman_core.numerics.gram import principal_axes
+from koopman_core.numerics.line_fit import Lines
+from koopman_core.numerics.line_search import LEAST_CONTRAST, reweighted
+from koopman_core.numerics.periodogram import NEIGHBOURS, independent_channels, running_median, total_power
+from koopman_core.numerics.subspace import Pole
+
+FALSE_ALARMS = 0.01  # for each record
+MOST_ORDINATES = 300
+MOST_PEAKS = 24
+SHARPEST = 300  # a line this far above the bins beside it is no part of a resonance
+
+
+def find_resonances(lines: Lines) -> tuple[Lines, list[Pole]]:
+    """The lines that are not merely the highest ordinates of a resonance, and the resonances."""
+    starts, absorbed = _among_lines(lines)
+    if absorbed.any():
+        lines = reweighted(lines.without(absorbed))
+    peaks: list[complex] = []
+    power, unit = lines.power * lines.sampling.shape, lines.sampling.bin
+    for start in [*_band_peaks(lines), *starts]:
+        if _is_sidelobe(power, round(start.imag / unit), max(round(-2 * start.real / unit), 3)):
+            continue
+        if all(abs(start.imag - other.imag) > -2 * (start.real + other.real) for other in peaks):
+            peaks.append(start)
+    found: list[Pole] = []
+    variances = total_power(lines.amplitudes) / 2 / len(lines.remainders)
+    for start in peaks[:MOST_PEAKS]:
+        each = _Window(lines, start, [other.imag for other in peaks if other != start]).resonance()
+        angle, width = each.exponent.imag, -each.exponent.real
+        under = np.abs(lines.exponents.imag - angle) < width + 2 * lines.sampling.bin
+        # A line whose strength wavers stands on a pedestal, which is not another oscillation.
+        is_pedestal = (variances[under & (lines.exponents.imag > 0)] > 0.5 * each.variance).any()
+        if width < angle and not is_pedestal and all(abs(angle - o.exponent.imag) > width for o in found):
+            found.append(each)
+    return lines, found
+
+
+def _band_peaks(lines: Lines) -> list[complex]:
+    """Bands whose power exceeds that on each side, which no spectrum that only falls or rises can give."""
+    sampling = lines.sampling
+    transform = lines.transform * np.sqrt(sampling.shape)[:, None]
+    power = total_power(transform)
+    # Summed from the weak end, so that a steep spectrum keeps its digits.
+    sums, last, found = np.append(np.cumsum(power[::-1])[::-1], 0), len(power), []
+    widths = np.unique((3 * 1.5 ** np.arange(40)).astype(int))
+    for width in widths[4 * widths < last]:
+        first = np.arange(2 + width, last - 2 * width, max(width // 4, 1))
+        if not len(first):
+            continue
+        gap, reach = width // 2, max(3 * width, 16)
+        edges = np.array(
+            [
+                [first, first + width],
+                [np.maximum(first - gap - reach, 1), first - gap],
+                [first + width + gap, np.minimum(first + width + gap + reach, last)],
+            ]
+        )
+        counts = (edges[:, 1] - edges[:, 0]) / sampling.stride
+        means = (sums[edges[:, 0]] - sums[edges[:, 1]]) / (edges[:, 1] - edges[:, 0]) + 1e-14 * sums[1] / last
+        ratios = means[0] / np.maximum(means[1:], 1e-300)
+        contrast = ratios.min(axis=0)
+        for _ in range(MOST_PEAKS):
+            best = contrast.argmax()
+            if contrast[best] < LEAST_CONTRAST:
+                break
+            freedom = (
+                2 * counts[:, best] * [independent_channels(transform[a:b]) for a, b in edges[..., best]]
+            )
+            chance = fdtrc(freedom[0], freedom[1:], ratios[:, best]).max()
+            # Each width gets a share of the false alarms, spread over its positions.
+            if chance * len(first) * np.log(last) / 2 < FALSE_ALARMS:
+                found.append((chance, complex(-width / 2, first[best] + (width - 1) / 2) * sampling.bin))
+            contrast[np.abs(first - first[best]) < 2 * width] = 0
+    return [start for _, start in sorted(found, key=lambda peak: peak[0])]
+
+
+def _is_sidelobe(power: np.ndarray, centre: int, width: int) -> bool:
+    """A filter's sidelobe has a null below it, and then a lobe as high, within a few of its half widths."""
+    smooth, centre = uniform_filter1d(power, width), min(centre, len(power) - 1)
+    downward = smooth[centre : centre // 5 : -1] / smooth[centre]
+    half = max(int(np.argmax(downward < 0.5)), (width + 1) // 2)
+    valley = int(np.argmax(downward < 0.4))
+    return bool(valley and downward[valley : 8 * half].max(initial=0) > 0.6)
+
+
+def _among_lines(lines: Lines) -> tuple[list[complex], np.ndarray]:
+    """Lorentzians that explain some lines better than those lines do, and flags of the lines."""
+    sampling, strengths = lines.sampling, total_power(lines.ordinates)
+    level = running_median(lines.power, int(2 * NEIGHBOURS * sampling.stride))
+    absorbed, starts = np.zeros(len(strengths), bool), []
+    for index in np.argsort(-strengths):
+        angle = lines.exponents[index].imag
+        if absorbed[index] or angle == 0:
+            continue
+        near = lines.power[np.concatenate(sampling.flanks(angle, 5))].mean()
+        if (
+            strengths[index] > SHARPEST * near
+            or near < 1.3 * level[min(round(angle / sampling.bin), len(level) - 1)]
+        ):
+            continue
+        windows = [_Window(lines, complex(-width * sampling.bin, angle), []) for width in (1.5, 6)]
+        gain, exponent, explained = max((each.absorbing() for each in windows), key=lambda trial: trial[0])
+        if gain > 0 and explained[index]:
+            absorbed |= explained
+            starts.append(exponent)
+    return starts, absorbed
+
+
+class _Window:
+    """The periodogram around a peak, along the peak's own mode, and no further than half way to `others`."""
+
+    def __init__(self, lines: Lines, start: complex, others: list[float]) -> None:
+        sampling, angles = lines.sampling, lines.sampling.angles
+        self.lines, self.start = lines, start
+        reach = max(-12 * start.real, NEIGHBOURS * sampling.bin)
+        self.low = max(
+            [start.imag - reach, start.imag / 4, *((a + start.imag) / 2 for a in others if a < start.imag)]
+        )
+        self.high = min(
+            [start.imag + reach, angles[-1], *((a + start.imag) / 2 for a in others if a > start.imag)]
+        )
+        bins = np.flatnonzero((angles >= self.low) & (angles <= self.high))
+        core = np.abs(angles - start.imag) <= sampling.bin - start.real
+        central = np.abs(lines.exponents.imag - start.imag) <= sampling.bin - start.real
+        self.mode = principal_axes(np.vstack([lines.transform[core], lines.ordinates[central]]))[:, 0].conj()
+        power = np.abs(lines.transform[bins] @ self.mode.conj()) ** 2 * sampling.shape[bins]
+        groups = np.arange(len(bins)) // -(-len(bins) // MOST_ORDINATES)
+        counts = np.bincount(groups)
+        self.angles, self.power = (np.bincount(groups, each) / counts for each in (angles[bins], power))
+        self.weights = counts / sampling.stride
+        self.unit = power.mean() + 1e-300
+
+    def _spectrum(self, parameters: np.ndarray, angles: np.ndarray) -> np.ndarray:
+        """A power law, plus a Lorentzian and its mirror image if there are five parameters."""
+        level, slope, *peak = parameters
+        total = np.exp(level) * (angles / self.start.imag) ** slope
+        if peak:
+            centre, width = self.start.imag + peak[1] * self.start.real, -self.start.real * np.exp(peak[2])
+            for offset in (angles - centre, angles + centre):
+                total = total + np.exp(peak[0]) / (1 + (np.sin(offset / 2) / np.sinh(width / 2)) ** 2)
+        return self.unit * total
+
+    def _exponent(self, parameters: np.ndarray) -> complex:
+        return complex(
+            self.start.real * np.exp(parameters[4]), self.start.imag + parameters[3] * self.start.real
+        )
+
+    def _fit(
+        self, angles: np.ndarray, power: np.ndarray, weights: np.ndarray, caps: np.ndarray, peak: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Parameters, and each ordinate's half deviance. One that would exceed its cap counts as a line."""
+
+        def residuals(parameters: np.ndarray) -> np.ndarray:
+            ratio = power / self._spectrum(parameters, angles) + 1e-12
+            halves = weights * (ratio - 1 - np.log(ratio)).clip(min=0)
+            return np.sign(ratio - 1) * np.sqrt(2 * np.minimum(halves, caps))
+
+        width = -self.start.real
+        floor = np.log(np.quantile(power, 0.3) / self.unit + 1e-12)
+        top = np.log(power[np.abs(angles - self.start.imag) <= 2 * width].mean() / self.unit + 1e-12)
+        low = [
+            -40,
+            -12,
+            -40,
+            (self.start.imag - self.high) / width - 1e-9,
+            np.log(0.25 * self.lines.sampling.bin / width),
+        ]
+        high = [20, 4, 30, (self.start.imag - self.low) / width + 1e-9, np.log(2 / width)]
+        size = 5 if peak else 2
+        first = np.clip([floor, 0, top, 0, 0], low, high)[:size]
+        result = least_squares(residuals, first, bounds=(low[:size], high[:size]), ftol=1e-4, max_nfev=40)
+        return result.x, result.fun**2 / 2
+
+    def absorbing(self) -> tuple[float, complex, np.ndarray]:
+        """The log-likelihood that a Lorentzian gains, less its cost; its exponent; the lines it explains."""
+        lines, sampling = self.lines, self.lines.sampling
+        own, along = lines.exponents.imag, np.abs(lines.ordinates @ self.mode.conj()) ** 2
+        inside = np.flatnonzero((own >= self.low) & (own <= self.high))
+        kept = np.abs(self.angles[:, None] - own[inside]).min(axis=1, initial=np.inf) > 0.7 * sampling.bin
+        cost = np.log(len(sampling.angles)) + 1  # of naming a frequency
+        data = (
+            np.append(self.angles[kept], own[inside]),
+            np.append(
+                self.power[kept], along[inside] * np.interp(own[inside], sampling.angles, sampling.shape)
+            ),
+            np.append(self.weights[kept], np.ones(len(inside))),
+            np.append(np.full(kept.sum(), np.inf), np.full(len(inside), cost)),
+        )
+        parameters, halves = self._fit(*data, peak=True)
+        exponent, explained = self._exponent(parameters), np.zeros(len(own), bool)
+        explained[inside] = halves[kept.sum() :] < 0.999 * cost
+        explained &= (along > 0.3 * total_power(lines.ordinates)) & (
+            np.abs(own - exponent.imag) < 2 * sampling.bin - 8 * exponent.real
+        )
+        return self._fit(*data, peak=False)[1].sum() - halves.sum() - cost - 2, exponent, explained
+
+    def resonance(self) -> Pole:
+        parameters = self._fit(self.angles, self.power, self.weights, np.full(len(self.power), np.inf), True)[
+            0
+        ]
+        logs = np.log([self._spectrum(parameters + step, self.angles) for step in 1e-5 * np.eye(6, 5)])
+        slopes = (logs[:5] - logs[5]) / 1e-5
+        deviations = np.sqrt(np.linalg.inv((slopes * self.weights) @ slopes.T + 1e-2 * np.eye(5)).diagonal())
+        exponent = self._exponent(parameters)
+        variance = (
+            2 * self.unit * np.exp(parameters[2]) * np.tanh(-exponent.real / 2) / len(self.lines.remainders)
+        )
+        deviation = complex(-exponent.real * deviations[4], -self.start.real * deviations[3])
+        return Pole(exponent, deviation, self.mode, float(variance))
