@@ -91,7 +91,7 @@ class Auto(Method):
             return self._best_forecaster(states)
         if not oscillations and states.values.shape[1] <= MOST_MARKOV_COORDINATES and is_markov(states):
             return self._markov(states)
-        if not is_driven and not survey.leaves_white_noise and len(oscillations) < MOST_EXPONENTS // 2:
+        if not is_driven and survey.may_hide_a_transient and len(oscillations) < MOST_EXPONENTS // 2:
             # A transient is a sum of exponentials that are too slow or too brief to show as peaks.
             curves = OptDMD().learn(states)
             if _leaves_only_noise(curves, survey):

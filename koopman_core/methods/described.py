@@ -12,7 +12,7 @@ from koopman_core.methods.states import States
 from koopman_core.methods.survey import Component, Survey
 from koopman_core.numerics.exponentials import waves
 
-LONGEST_HISTORY = 20_000  # values
+LONGEST_HISTORY = 6000  # values
 
 
 @dataclass(frozen=True)
@@ -23,13 +23,14 @@ class Described(OptDMD):
         return described(Survey(states))
 
     def residuals(self, dynamics: Dynamics, states: States) -> np.ndarray:
-        """What noise drives follows no curve, so its residual is its eigenfunction's."""
-        assert isinstance(dynamics, ModeSum)
-        of_curves = super().residuals(dynamics, states)
-        lost = (dynamics.exponents.real * np.ptp(states.steps) < -1) & ~(of_curves < 0.5)
-        if not lost.any() or not states.on_grid:
-            return of_curves
-        return np.where(lost, np.fmin(heldout_residuals(self.learn, dynamics, states), of_curves), of_curves)
+        """What noise drives follows no curve, so the residual is the eigenfunction's if it can be."""
+        has_windows = 4 * len(states.window_starts(2 * dynamics.memory)) > len(states)
+        residuals = heldout_residuals(self.learn, dynamics, states) if has_windows else None
+        return (
+            super().residuals(dynamics, states)
+            if residuals is None or np.isnan(residuals).all()
+            else residuals
+        )
 
 
 def described(survey: Survey) -> ModeSum:
@@ -58,7 +59,7 @@ def described(survey: Survey) -> ModeSum:
 
 
 def _terms(component: Component, first: States) -> list[Component]:
-    """With a conjugate if the record is real. What noise drives takes the phase with which the record opens."""
+    """With a conjugate if the record is real. What noise drives takes the record's opening phase."""
     if component.driven:
         opening = first.subset(slice(int(2 - 1 / component.exponent.real)))
         wave = np.exp(component.exponent * (opening.steps - opening.steps[0]))

@@ -12,6 +12,7 @@ from koopman_core.methods.states import States
 
 CLOSED = 1e-6  # the distance from the unit circle that rounding explains
 MOST_SKEW = 1e4  # the condition number of the eigenvectors
+LONG_RUN = 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +47,10 @@ class MpEDMD(EDMD):
             return self._unitary(self._tapered_fit(states), states)
         smallest = replace(self, centers=1) if self.dictionary == "rbf" else replace(self, degree=1)
         fitted = smallest._tapered_fit(states)
+        chosen = self._better_dictionary(fitted, states)
+        return _in_state_metric(fitted) if _loses_constant_norm(chosen, states) else chosen
+
+    def _better_dictionary(self, fitted: DictionaryDynamics, states: States) -> UnitaryDynamics:
         least = self._unitary(fitted, states)
         if _closes(fitted):
             return least
@@ -119,6 +124,35 @@ def _in_eigenfunction_metric(fitted: DictionaryDynamics) -> DictionaryDynamics |
         start=fitted.start @ root,
         basis=fitted.basis @ root,
         remarks=f"{fitted.remarks}\nUsed the metric in which the eigenfunctions are orthogonal.",
+    )
+
+
+def _loses_constant_norm(dynamics: UnitaryDynamics, states: States) -> bool:
+    """Whether the record's snapshots all have about one norm, which a long forecast does not keep.
+
+    The samples' metric gives directions of noise the weight of the signal's, and a rotation mixes the two.
+    """
+    norms = np.linalg.norm(states.values, axis=1)
+    if dynamics.memory > 1 or norms.std() > 0.1 * norms.mean():
+        return False
+    ahead = np.linalg.norm(dynamics.advance(states.values[-1:], LONG_RUN), axis=1)
+    return bool(np.ptp(ahead) > max(6 * norms.std(), 0.02 * norms.mean()))
+
+
+def _in_state_metric(fitted: DictionaryDynamics) -> UnitaryDynamics:
+    """The orthogonal Procrustes fit to the states themselves, whose forecasts keep their norm."""
+    left, sizes, _ = np.linalg.svd(fitted.decoder, full_matrices=False)
+    kept = sizes > 1e-8 * sizes[0]
+    into, back = left[:, kept] * sizes[kept], (left[:, kept] / sizes[kept]).conj().T
+    return _nearest_unitary(
+        replace(
+            fitted,
+            operator=into.conj().T @ fitted.operator @ into,
+            decoder=back @ fitted.decoder,
+            start=fitted.start @ into,
+            basis=fitted.basis @ into,
+            remarks=f"{fitted.remarks}\nUsed the states' own metric, since the record keeps their norm.",
+        )
     )
 
 

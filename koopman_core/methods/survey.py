@@ -99,9 +99,13 @@ class Survey:
         return float(np.mean(total_power(np.vstack(self._found[0].remainders))))
 
     @property
-    def leaves_white_noise(self) -> bool:
-        remainder = np.vstack(self._found[0].remainders)
-        return abs(lag_correlation(remainder)) < 3 / np.sqrt(len(remainder)) and self.unexplained > 1e-4
+    def may_hide_a_transient(self) -> bool:
+        """Whether the lines leave something that changes slowly beside the record, or next to nothing."""
+        lines = self._found[0]
+        remainder, noise = np.vstack(lines.remainders), lines.sampling.noise
+        is_white = abs(lag_correlation(remainder)) < 3 / np.sqrt(len(remainder))
+        bends = ((lines.exponents.imag == 0) & (lines.exponents.real != 0)).any()
+        return bool(self.unexplained < 1e-4 or bends or (not is_white and noise.memory > self.span / 100))
 
     @property
     def has_noise_floor(self) -> bool:
@@ -157,9 +161,12 @@ class Survey:
         for pole in poles:
             decay, angle = -pole.exponent.real, pole.exponent.imag
             beside_line = np.abs(lines.exponents.imag[lines.exponents.imag > 0] - angle) < decay
-            if not beside_line.any() and pole.variance < 1.5 * self.unexplained:
+            is_placed = angle == 0 or abs(pole.deviation) < decay / 2
+            if is_placed and not beside_line.any() and pole.variance < 1.5 * self.unexplained:
                 is_clear = decay > max(3 * pole.deviation.real, FEWEST_RELAXATIONS / self.span)
-                found.append((pole, bool(angle == 0 and is_clear)))
+                # Under oscillations, decays are only the model of their background.
+                is_background = peaks or lines.exponents.imag.any()
+                found.append((pole, bool(angle == 0 and is_clear and not is_background)))
         components = []
         for pole, significant in found:
             variance = min(pole.variance, self.unexplained)
@@ -225,7 +232,7 @@ def _confirms(pole: Pole, peak: Pole) -> bool:
 
 
 def _rotating_parts(component: Component) -> list[Component]:
-    """A real oscillation of a complex record's two parts, as the turns one way and the other that it holds."""
+    """An oscillation of a complex record's two parts, as the turns each way that it holds."""
     real, imaginary = np.split(component.mode, 2)
     if component.exponent.imag in (0, np.pi):
         return [replace(component, mode=real.real + 1j * imaginary.real)]

@@ -20,7 +20,7 @@ SIZED_SNAPSHOTS = 128
 
 
 def amplitudes_and_phases(basis: Basis, modes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each mode's root mean square over the sensors, and its angle at the first sensor where it is largest."""
+    """Each mode's root mean square over the sensors, and its angle where it is largest."""
 
     def summary(block: np.ndarray, _: slice) -> tuple[np.ndarray, ...]:
         sizes = np.nan_to_num(np.abs(block))
@@ -48,7 +48,7 @@ def verdict_columns(verdicts: list[Verdict], basis: Basis) -> dict[str, Any]:
         "share": np.array([row.share for row in verdicts], float),
         "deviation": np.array([row.deviation for row in verdicts], complex),
         "amplitude": amplitudes,
-        "phase": phases,
+        "phase": np.where([row.has_phase for row in verdicts], phases, np.nan),
     }
 
 

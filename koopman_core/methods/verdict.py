@@ -15,6 +15,7 @@ from koopman_core.numerics.red_noise import lag_correlation
 from koopman_core.numerics.windows import evenly, run_edges
 
 EXACT = 0.01  # a held-out residual this small, beside the eigenvalue's own change in a step, is no noise
+ROUNDING = 1e-6  # an eigenvalue with a smaller one is known better than any survey could place it
 MOST_ROWS, MOST_ENTRIES = 200_000, 2**22
 UNKNOWN = complex(np.nan, np.nan)
 
@@ -27,6 +28,7 @@ class Verdict:
     share: float
     deviation: complex  # of the exponent's real and imaginary part, per step
     mode: np.ndarray  # (coordinate,) with the amplitude of a whole conjugate pair
+    has_phase: bool = True  # what noise drives forgets its phase
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +60,8 @@ class Evidence:
             free = np.array([i for i in rows if i not in claimed and rows[i].kind != "mean"], int)
             if (index := self._match(component, free)) is not None:
                 claimed.add(index)
-                rows[index] = self._matched(rows[index], component)
+                if not (rows[index].verified and self.residuals[index] < ROUNDING):
+                    rows[index] = self._matched(rows[index], component)
         verdicts = sorted(
             rows.values(), key=lambda row: (row.index not in claimed, self.residuals[row.index])
         )
@@ -117,8 +120,15 @@ class Evidence:
         shares, deviations, holds = self._measured
         exact = residual < EXACT * min(abs(np.expm1(exponent)), 1) and shares[index] > 1e-20
         mode = self.modes[index] * (2 if self._partners[index] != index else 1)
+        share = shares[index]
+        if exact:
+            share = min(share, self._term_variances[index] / self._variance) if self.has_record else share
+        elif self.has_record and not self._is_sum_of_modes:
+            # Noise keeps such a mode alive, so its size at the first snapshot says little.
+            variance = share * self._variance * (1 + (self._partners[index] != index))
+            mode = mode * np.sqrt(variance / max(total_power(mode), 1e-300))
         kind = self._kind(exponent, bool(exact or self._is_sum_of_modes))
-        return Verdict(index, kind, bool(exact or holds[index]), shares[index], deviations[index], mode)
+        return Verdict(index, kind, bool(exact or holds[index]), share, deviations[index], mode)
 
     def _mean(self, index: int) -> Verdict:
         if not self.has_record:
@@ -159,6 +169,16 @@ class Evidence:
         sizes = total_power(self.modes) * np.expm1(decay) / decay * (1 + (self._partners != np.arange(count)))
         sizes *= np.arange(count) != self._mean_index
         return sizes / max(sizes[self._members].sum(), 1e-300), np.full(count, UNKNOWN), np.zeros(count, bool)
+
+    @cached_property
+    def _term_variances(self) -> np.ndarray:
+        """Over the first run, of each eigenvalue's term and its conjugate. With more runs it is unknown."""
+        if self.states.run.any():
+            return np.full(len(self.exponents), np.inf)
+        times = self.states.steps[evenly(np.arange(len(self.states)), 2000)] - self.states.steps[0]
+        pairs = 1 + (self._partners != np.arange(len(self.exponents)))
+        with np.errstate(all="ignore"):
+            return pairs * np.exp(np.outer(times, self.exponents)).var(axis=0) * total_power(self.modes)
 
     def _explained(self, signals: np.ndarray, values: np.ndarray) -> np.ndarray:
         """The share of the variance that each column explains alone, so cancelling terms gain nothing."""
@@ -220,7 +240,8 @@ class Evidence:
         holds &= (3 * spread < np.minimum(decay, 1)) & (
             self.residuals**2 < 2.5 * (1 - np.abs(multipliers) ** 2)
         )
-        holds &= self.residuals < 0.99
+        # A model that interpolates its pairs has no in-sample error to test with.
+        holds &= (self.residuals < 0.99) & (spread**2 * len(every) > 0.05 * (1 - np.abs(multipliers) ** 2))
         for index in np.flatnonzero(holds):
             holds[index] = self._relaxes(index, spread[index])
         return shares, spread * (1 + 1j * self._oscillates), holds
@@ -251,10 +272,11 @@ class Evidence:
         """The nearest eigenvalue, if it is near enough to mean the same thing."""
         angle, deviation = abs(component.exponent.imag), component.deviation
         free = free[self._oscillates[free] == (angle > 0)]
-        # A decay is tested by its eigenfunction, where there is one.
-        if not len(free) or not (angle or self._is_sum_of_modes):
+        if not len(free):
             return None
         shifts = self.exponents[free] - component.exponent
+        if not angle:  # a decay has no peak to match, so it counts only in the model that was built from it
+            return int(free[np.abs(shifts).argmin()]) if np.abs(shifts).min() < 1e-12 else None
         if self.states.on_grid:
             shifts.imag = np.angle(np.exp(1j * shifts.imag))
         nearest = np.abs(shifts).argmin()
@@ -263,7 +285,7 @@ class Evidence:
         # Noise on the sensors makes least squares damp a tone, and then shift it a little.
         reach = max(2 * np.pi / self._span, 3 * deviation.imag, width, min(growth / 2, 0.05 * angle))
         reach = max(reach, getattr(self.dynamics, "resolution", 0))
-        limit = 3 * deviation.real + (0.25 * angle + width if angle else 0.1 * width)
+        limit = 3 * deviation.real + 0.25 * angle + width
         return int(free[nearest]) if turn <= reach and growth <= limit + 1e-9 else None
 
     def _matched(self, row: Verdict, component: Component) -> Verdict:
@@ -282,7 +304,15 @@ class Evidence:
             mode = mode * np.sqrt(component.variance / total_power(mode))
         mode = np.pad(mode, (0, self.modes.shape[1] - len(mode)))
         share = min(component.variance / self._variance, 1)
-        return Verdict(row.index, kind, row.verified or component.significant, share, deviation, mode)
+        return Verdict(
+            row.index,
+            kind,
+            row.verified or component.significant,
+            share,
+            deviation,
+            mode,
+            not component.driven,
+        )
 
     def _repeats(self, row: Verdict, earlier: list[Verdict]) -> bool:
         others = self.exponents[[each.index for each in earlier if each.verified]]

@@ -75,7 +75,7 @@ class LineFit:
         return np.asarray(curvature), np.asarray(descent)
 
     def covariance(self, damped: np.ndarray) -> np.ndarray:
-        """Of growth rates and angles, for unit whitened noise. Only `damped` lines have a free growth rate."""
+        """Of growth rates and angles, for unit whitened noise. Only `damped` lines may grow or decay."""
         angles = self.exponents.imag
         oscillates = (angles > 0) & (angles != np.pi)
         curvature = self.normal_equations[0]
@@ -88,7 +88,7 @@ class LineFit:
         for _ in range(iterations):
             descent = fit.normal_equations[1]
             step = fit.covariance(damped) @ descent
-            if np.abs(step).max() < 1e-9 * sampling.bin or step @ descent <= 1e-3 * fit.misfit / size:
+            if np.abs(step).max() < 1e-9 * sampling.bin or step @ descent <= 0.01 * fit.misfit / size:
                 break
             growth, turn = np.split(step, 2)
             reach = 0.4 * sampling.bin + np.abs(fit.exponents.real)
@@ -131,6 +131,12 @@ class Lines:
     @cached_property
     def power(self) -> np.ndarray:
         return total_power(self.transform)
+
+    @property
+    def mean_squares(self) -> np.ndarray:
+        """Of each oscillation over a run."""
+        decay = 2 * self.exponents.real * self.sampling.span - 1e-12
+        return total_power(self.amplitudes) / 2 / len(self.remainders) * np.expm1(decay) / decay
 
     def _plus(self, exponents: np.ndarray, amplitudes: np.ndarray) -> list[np.ndarray]:
         parts = np.hsplit(amplitudes, len(self.remainders))

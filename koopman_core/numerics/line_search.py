@@ -56,7 +56,7 @@ def reweighted(lines: Lines) -> Lines:
     times = lines.sampling.times
     noise = RedNoise.fitted(list(zip(times, lines.remainders, strict=True)))
     same = noise == lines.sampling.noise
-    return (lines if same else replace(lines, sampling=Sampling(times, noise))).refitted()
+    return (lines if same else replace(lines, sampling=Sampling(times, noise))).refitted(iterations=3)
 
 
 def noise_along(lines: Lines, reach: int = 20) -> np.ndarray:
@@ -109,15 +109,21 @@ def _tested(lines: Lines, start: complex) -> complex | None:
         first = LineFit.of(np.array([exponent]), sampling, lines.whitened)
         return first.refined(np.array([damped]), lines.whitened, 8 if damped else 4)
 
-    steady, free = fitted(1j * start.imag, False), fitted(start, True)
-    gain = (steady.misfit - free.misfit) / max(
-        sum(np.sum(w**2) for w in lines.whitened) - free.misfit, 1e-300
-    )
-    for fit, trials in ((free, 10), (steady, 1)) if gain > 0.3 else ((steady, 1),):
+    steady = fitted(1j * start.imag, False)
+    explained, trials = sum(np.sum(each**2) for each in lines.whitened) - steady.misfit, [(steady, 1)]
+    descent = steady.normal_equations[1]
+    if start.real or descent @ steady.covariance(np.ones(1, bool)) @ descent > 0.05 * explained:
+        free = fitted(start, True)
+        trials = [(free, 10)] * bool(steady.misfit - free.misfit > 0.1 * explained) + trials
+    for fit, searches in trials:
         exponent = fit.exponents[0]
         apart = np.abs(lines.exponents - exponent).min() > 0.7 * sampling.bin
         cycles = exponent.imag > max((FEWEST_CYCLES - 0.2) * sampling.bin, 4 * abs(exponent.real))
-        if apart and cycles and _chance(fit) * trials * TRIALS_PER_BIN * len(sampling.angles) < FALSE_ALARMS:
+        if (
+            apart
+            and cycles
+            and _chance(fit) * searches * TRIALS_PER_BIN * len(sampling.angles) < FALSE_ALARMS
+        ):
             return complex(exponent)
     return None
 
@@ -177,7 +183,9 @@ def _with_clear_growth(lines: Lines) -> Lines:
     growth, noise = free.exponents.real, noise_along(free)
     clear = growth**2 > CLEAR_GROWTH**2 * free.variances[:, 0] * noise
     # A line that wavers leaves power beside it. Over one record that passes for slight growth.
-    clear &= (np.abs(growth) * lines.sampling.span > 1) | (noise_along(free, 3) < 2.5 * noise)
+    clear &= (noise_along(free, 3) < 2.5 * noise) | (
+        growth**2 > 400 * free.variances[:, 0] * noise_along(free, 3)
+    )
     return free.refitted(np.where(clear, free.exponents, 1j * free.exponents.imag), 8)
 
 

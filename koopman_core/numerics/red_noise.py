@@ -21,14 +21,18 @@ class Whitener:
     below: np.ndarray  # (time - 1, 1)
     factor: np.ndarray  # L, in LAPACK's band storage
     taper: np.ndarray  # (time, 1)
+    has_white: bool  # without it, L is the identity
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
         filtered = self.diagonal * values
         filtered[1:] += self.below * values[:-1]
-        return self.taper * dtbtrs(self.factor, filtered, uplo="L")[0]
+        return self.taper * self._solved(filtered, "N")
+
+    def _solved(self, values: np.ndarray, transpose: str) -> np.ndarray:
+        return dtbtrs(self.factor, values, uplo="L", trans=transpose)[0] if self.has_white else values
 
     def transposed(self, whitened: np.ndarray) -> np.ndarray:
-        solved = dtbtrs(self.factor, self.taper * whitened, uplo="L", trans="T")[0]
+        solved = self._solved(self.taper * whitened, "T")
         result = self.diagonal * solved
         result[:-1] += self.below * solved[1:]
         return result
@@ -71,7 +75,7 @@ class RedNoise:
             from_end = np.minimum(times - times[0], times[-1] - times) + 0.5
             taper = np.sin(np.pi / 2 * np.minimum(8 * from_end / np.ptp(times), 1)) ** 2
         factor = np.asfortranarray(cholesky_banded(bands, lower=True))
-        return Whitener(diagonal[:, None], below[:, None], factor, taper[:, None])
+        return Whitener(diagonal[:, None], below[:, None], factor, taper[:, None], self.white > 0)
 
     def density(self, angles: np.ndarray, spacing: float | None) -> np.ndarray:
         """On a grid of whole steps, or at uneven times with this mean `spacing`."""

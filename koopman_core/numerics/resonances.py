@@ -8,38 +8,51 @@ from scipy.special import fdtrc
 from koopman_core.numerics.gram import principal_axes
 from koopman_core.numerics.line_fit import Lines
 from koopman_core.numerics.line_search import LEAST_CONTRAST, reweighted
-from koopman_core.numerics.periodogram import NEIGHBOURS, independent_channels, running_median, total_power
+from koopman_core.numerics.periodogram import NEIGHBOURS, independent_channels, total_power
 from koopman_core.numerics.subspace import Pole
 
 FALSE_ALARMS = 0.01  # for each record
 MOST_ORDINATES = 300
 MOST_PEAKS = 24
+NARROW = 6  # bins of half width
 SHARPEST = 300  # a line this far above the bins beside it is no part of a resonance
 
 
 def find_resonances(lines: Lines) -> tuple[Lines, list[Pole]]:
     """The lines that are not merely the highest ordinates of a resonance, and the resonances."""
     starts, absorbed = _among_lines(lines)
-    if absorbed.any():
-        lines = reweighted(lines.without(absorbed))
-    peaks: list[complex] = []
+    for _ in range(3):
+        if absorbed.any():
+            lines = reweighted(lines.without(absorbed))
+        found, absorbed = _fitted_peaks(lines, starts)
+        if not absorbed.any():
+            break
+        starts = [each.exponent for each in found]
+    return lines, found
+
+
+def _fitted_peaks(lines: Lines, starts: list[complex]) -> tuple[list[Pole], np.ndarray]:
+    """The resonances, and flags of the lines that are only the tips of narrow ones."""
     power, unit = lines.power * lines.sampling.shape, lines.sampling.bin
+    peaks: list[complex] = []
     for start in [*_band_peaks(lines), *starts]:
-        if _is_sidelobe(power, round(start.imag / unit), max(round(-2 * start.real / unit), 3)):
-            continue
-        if all(abs(start.imag - other.imag) > -2 * (start.real + other.real) for other in peaks):
+        apart = all(abs(start.imag - other.imag) > -2 * (start.real + other.real) for other in peaks)
+        if apart and not _is_sidelobe(power, round(start.imag / unit), max(round(-2 * start.real / unit), 3)):
             peaks.append(start)
     found: list[Pole] = []
-    variances = total_power(lines.amplitudes) / 2 / len(lines.remainders)
+    variances, tips = lines.mean_squares, np.zeros(len(lines.exponents), bool)
     for start in peaks[:MOST_PEAKS]:
         each = _Window(lines, start, [other.imag for other in peaks if other != start]).resonance()
         angle, width = each.exponent.imag, -each.exponent.real
-        under = np.abs(lines.exponents.imag - angle) < width + 2 * lines.sampling.bin
-        # A line whose strength wavers stands on a pedestal, which is not another oscillation.
-        is_pedestal = (variances[under & (lines.exponents.imag > 0)] > 0.5 * each.variance).any()
-        if width < angle and not is_pedestal and all(abs(angle - o.exponent.imag) > width for o in found):
+        under = (np.abs(lines.exponents.imag - angle) < 2 * width + 3 * unit) & (lines.exponents.imag > 0)
+        is_narrow = width < NARROW * unit
+        # A line that wavers stands on a pedestal. The two are one oscillation, of the stronger kind.
+        if variances[under].max(initial=0) > (3 if is_narrow else 0.3) * each.variance:
+            continue
+        if width < angle and all(abs(angle - other.exponent.imag) > width for other in found):
             found.append(each)
-    return lines, found
+            tips |= under & is_narrow
+    return found, tips
 
 
 def _band_peaks(lines: Lines) -> list[complex]:
@@ -93,21 +106,21 @@ def _is_sidelobe(power: np.ndarray, centre: int, width: int) -> bool:
 def _among_lines(lines: Lines) -> tuple[list[complex], np.ndarray]:
     """Lorentzians that explain some lines better than those lines do, and flags of the lines."""
     sampling, strengths = lines.sampling, total_power(lines.ordinates)
-    level = running_median(lines.power, int(2 * NEIGHBOURS * sampling.stride))
     absorbed, starts = np.zeros(len(strengths), bool), []
     for index in np.argsort(-strengths):
-        angle = lines.exponents[index].imag
+        angle, mode = lines.exponents[index].imag, lines.ordinates[index].conj()
         if absorbed[index] or angle == 0:
             continue
-        near = lines.power[np.concatenate(sampling.flanks(angle, 5))].mean()
-        if (
-            strengths[index] > SHARPEST * near
-            or near < 1.3 * level[min(round(angle / sampling.bin), len(level) - 1)]
-        ):
+        near, far = (
+            np.abs(lines.transform[np.concatenate(sampling.flanks(angle, reach))] @ mode) ** 2
+            for reach in (6, 2 * NEIGHBOURS)
+        )
+        is_alone = np.sum(np.abs(lines.exponents.imag - angle) < 2 * NARROW * sampling.bin) == 1
+        if near.mean() < 2 * np.median(far) or (is_alone and strengths[index] ** 2 > SHARPEST * near.mean()):
             continue
-        windows = [_Window(lines, complex(-width * sampling.bin, angle), []) for width in (1.5, 6)]
+        windows = [_Window(lines, complex(-width * sampling.bin, angle), []) for width in (1, 6)]
         gain, exponent, explained = max((each.absorbing() for each in windows), key=lambda trial: trial[0])
-        if gain > 0 and explained[index]:
+        if gain > 0 and explained.any():
             absorbed |= explained
             starts.append(exponent)
     return starts, absorbed
@@ -197,7 +210,7 @@ class _Window:
         exponent, explained = self._exponent(parameters), np.zeros(len(own), bool)
         explained[inside] = halves[kept.sum() :] < 0.999 * cost
         explained &= (along > 0.3 * total_power(lines.ordinates)) & (
-            np.abs(own - exponent.imag) < 2 * sampling.bin - 8 * exponent.real
+            np.abs(own - exponent.imag) < 2 * NARROW * sampling.bin - 8 * exponent.real
         )
         return self._fit(*data, peak=False)[1].sum() - halves.sum() - cost - 2, exponent, explained
 
@@ -209,8 +222,13 @@ class _Window:
         slopes = (logs[:5] - logs[5]) / 1e-5
         deviations = np.sqrt(np.linalg.inv((slopes * self.weights) @ slopes.T + 1e-2 * np.eye(5)).diagonal())
         exponent = self._exponent(parameters)
-        variance = (
-            2 * self.unit * np.exp(parameters[2]) * np.tanh(-exponent.real / 2) / len(self.lines.remainders)
+        # The area under a narrow Lorentzian is poorly known, so the variance is summed from the ordinates.
+        whole, below = self._spectrum(parameters, self.angles), self._spectrum(parameters[:2], self.angles)
+        sampling = self.lines.sampling
+        area = np.sum(self.weights * sampling.stride * self.power * (1 - below / whole))
+        inside = (
+            np.diff(np.arctan((np.array([self.low, self.high]) - exponent.imag) / -exponent.real))[0] / np.pi
         )
+        variance = 2 * area / sampling.span / max(inside, 0.5) / len(self.lines.remainders)
         deviation = complex(-exponent.real * deviations[4], -self.start.real * deviations[3])
         return Pole(exponent, deviation, self.mode, float(variance))

@@ -51,7 +51,9 @@ def find_poles(values: np.ndarray, stretch: np.ndarray) -> list[Pole]:
         if multiplier.imag >= 0 and 0.05 < abs(multiplier) < 1:
             nearest = others[np.arange(len(others)), np.abs(others - multiplier).argmin(axis=1)]
             shifts, length = np.log(nearest / multiplier), np.linalg.norm(mode)
-            deviation = complex(shifts.real.std(), shifts.imag.std()) * np.sqrt(JACKKNIFE_BLOCKS - 1)
+            deviation = complex(shifts.real.std(), shifts.imag.std() * (multiplier.imag > 0)) * np.sqrt(
+                JACKKNIFE_BLOCKS - 1
+            )
             variance = (1 + (multiplier.imag > 0)) * energy * length**2 / len(ends)
             poles.append(Pole(complex(np.log(multiplier)), deviation, axes @ mode / length, variance))
     return poles
