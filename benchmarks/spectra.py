@@ -39,7 +39,7 @@ def false_alarms(records: int) -> Rows:
 
 
 def power(records: int) -> Rows:
-    """The share of tones that are verified, by their periodogram's height over the noise's at that frequency."""
+    """The share of tones that are verified, by the height of their peak over the noise's periodogram."""
     steps = np.arange(1000)
     for colour, kept in (("white", 0.0), ("red", 0.9)):
         row: dict[str, Any] = {"noise, 1,000 steps": colour}

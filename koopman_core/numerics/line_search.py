@@ -23,6 +23,7 @@ FEWEST_CYCLES = 2.5
 LEAST_CONTRAST = 2.0  # with many channels, even a bend in the background would be significant
 MOST_LINES, MOST_REJECTIONS = 200, 10
 DECAYS = (0.0, 8.0, 40.0)  # e-foldings over the record of the waves that are searched for
+FAINT, FAINT_TRIALS = 1e-7, 10_000
 CLEAR_TREND, CLEAR_GROWTH = 5.0, 3.0  # standard deviations
 
 
@@ -115,7 +116,12 @@ def _tested(lines: Lines, start: complex) -> complex | None:
     if start.real or descent @ steady.covariance(np.ones(1, bool)) @ descent > 0.05 * explained:
         free = fitted(start, True)
         trials = [(free, 10)] * bool(steady.misfit - free.misfit > 0.1 * explained) + trials
+    # Far below the rest of the noise lies a filter's stop band, whose ripples need a stricter test.
+    faint = total_power(steady.amplitudes[0]) < FAINT * sum(
+        each.var(axis=0).sum() for each in lines.remainders
+    )
     for fit, searches in trials:
+        searches *= FAINT_TRIALS if faint else 1
         exponent = fit.exponents[0]
         apart = np.abs(lines.exponents - exponent).min() > 0.7 * sampling.bin
         cycles = exponent.imag > max((FEWEST_CYCLES - 0.2) * sampling.bin, 4 * abs(exponent.real))
@@ -135,7 +141,8 @@ def _chance(fit: LineFit) -> float:
     power = total_power(transform)
     skip = 0.5 + abs(exponent.real) / sampling.bin  # the fit has drained the bins under the line
     near = np.concatenate(sampling.flanks(exponent.imag, 3, skip))
-    if len(near) < 2 or total_power(ordinate) < LEAST_CONTRAST * np.median(power[near]):
+    contrast = LEAST_CONTRAST * (1 + 8 * sampling.bin / exponent.imag)  # bends are sharpest near zero
+    if len(near) < 2 or total_power(ordinate) < contrast * np.median(power[near]):
         return 1.0
     sides = [transform[_without_peaks(bins, power)] for bins in sampling.flanks(exponent.imag, skip=skip)]
     sides = [side for side in sides if len(side)]

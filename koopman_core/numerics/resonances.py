@@ -49,7 +49,7 @@ def _fitted_peaks(lines: Lines, starts: list[complex]) -> tuple[list[Pole], np.n
         # A line that wavers stands on a pedestal. The two are one oscillation, of the stronger kind.
         if variances[under].max(initial=0) > (3 if is_narrow else 0.3) * each.variance:
             continue
-        if width < angle and all(abs(angle - other.exponent.imag) > width for other in found):
+        if max(width, 4 * unit) < angle and all(abs(angle - other.exponent.imag) > width for other in found):
             found.append(each)
             tips |= under & is_narrow
     return found, tips

@@ -12,7 +12,7 @@ from koopman_core.datasets.labels import axis
 from koopman_core.numerics.kernels import kernel_matrix
 from koopman_core.plots.paper import curves, fields, kernels, orbits
 from koopman_core.plots.paper.labels import axis_label, mark_stand_in
-from koopman_core.plots.paper.spectrum import residual_spectra
+from koopman_core.plots.paper.spectrum import verified_spectra
 from koopman_core.study.config import Protocol
 from koopman_core.study.findings import Findings
 from koopman_core.study.kernels import KERNELS
@@ -81,7 +81,7 @@ def illustrate(
     figures, captions = {}, {}
     illustrations = list(draw(Subject(record, protocol, shown)))
     if len(spectrum):
-        illustrations.append((None, "spectrum", residual_spectra(spectrum), SPECTRUM))
+        illustrations.append((None, "spectrum", verified_spectra(spectrum), SPECTRUM))
     for number, name, figure, caption in illustrations:
         stem = f"fig{number:02d}_{record.name}_{name}" if number else f"{record.name}_{name}"
         figures[stem] = figure

@@ -1,4 +1,4 @@
-"""A record's kernel eigenvalues, each with its held-out residual."""
+"""A record's kernel eigenvalues, each with its verdict and held-out residual."""
 
 import logging
 
@@ -10,7 +10,7 @@ from koopman_core.study.config import Fitting
 from koopman_core.study.kernels import KERNELS, RAW
 from koopman_core.study.records import StudyRecord
 
-COLUMNS = ["kernel", "real", "imag", "residual"]
+COLUMNS = ["kernel", "real", "imag", "residual", "verified"]
 
 
 def spectrum_table(record: StudyRecord, fitting: Fitting) -> pd.DataFrame:

@@ -1,6 +1,7 @@
 """Spurious eigenvalues of the Gauss map, told from sound ones by their residuals."""
 
 import numpy as np
+import pandas as pd
 
 from koopman_core.methods.model import Model
 from koopman_core.methods.resdmd import ResDMD
@@ -21,9 +22,8 @@ def fit_gauss_map() -> Model:
 
 def run(quick: bool) -> Findings:
     model = fit_gauss_map()
-    table = model.spectrum_table()[["real", "imag", "residual"]].sort_values(
-        ["real", "imag"], ignore_index=True
-    )
+    columns = {"real": model.eigenvalues.real, "imag": model.eigenvalues.imag, "residual": model.residuals}
+    table = pd.DataFrame(columns).sort_values(["real", "imag"], ignore_index=True)
     axis = np.linspace(-1.5, 1.5, 25 if quick else 81)
     upper = pseudospectrum(model, axis + 1j * axis[len(axis) // 2 :, None])
     least = np.concatenate([upper[:0:-1], upper])  # a real operator's pseudospectrum is symmetric

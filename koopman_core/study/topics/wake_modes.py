@@ -1,4 +1,4 @@
-"""The cylinder wake's modes that hold on snapshots the fit never saw."""
+"""The cylinder wake's verified modes."""
 
 import xarray as xr
 
@@ -6,22 +6,18 @@ from koopman_core.methods.resdmd import ResDMD
 from koopman_core.plots.spectra import plot_wake_modes
 from koopman_core.study.findings import Findings
 
-TOLERANCE, LISTED, DRAWN = 0.1, 10, 4
+LISTED, DRAWN = 10, 4
 
 
 def run(quick: bool, wake: xr.DataArray) -> Findings:
     """`wake` is (time, y, x). The quick run differs only in being given a smaller one."""
     model = ResDMD(kernel="laplacian").fit(wake)
     spectrum = model.spectrum_table()
-    passed = spectrum[spectrum.residual <= TOLERANCE]
-    # Modes come strongest first. The mean flow, and one of each conjugate pair, are left out.
+    passed = spectrum[spectrum.verified]
     strongest = passed[passed.frequency > 0].head(LISTED).sort_values("frequency")
     table = strongest[["frequency", "growth_rate", "amplitude", "residual"]]
     title = "The wake's verified modes"
-    summary = (
-        f"With the Laplacian kernel, {len(passed)} of {len(spectrum)} eigenvalues have a held-out residual "
-        f"of at most {TOLERANCE}."
-    )
+    summary = f"With the Laplacian kernel, {len(passed)} of the spectrum's {len(spectrum)} rows are verified."
     if table.empty:
         return Findings(title, f"{summary} None of them oscillates.")
     shedding = table.frequency[table.amplitude.idxmax()]
@@ -35,7 +31,11 @@ def run(quick: bool, wake: xr.DataArray) -> Findings:
             f"{(table.harmonic - table.harmonic.round()).abs().max():.0e} of whole numbers."
         ),
         tables={"wake_verified_modes": table.reset_index(drop=True)},
-        figures={"wake_modes": plot_wake_modes(model.modes.isel(mode=drawn.index.to_numpy()).real, drawn)},
+        figures={
+            "wake_modes": plot_wake_modes(
+                model.modes.isel(mode=spectrum["mode"][drawn.index].to_numpy()).real, drawn
+            )
+        },
         captions={
             "wake_verified_modes": (
                 "The strongest verified oscillations. Frequency and growth rate are in U/D; the harmonic is "
