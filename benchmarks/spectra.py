@@ -24,7 +24,7 @@ def generators(count: int, case: int = 0) -> Iterator[np.random.Generator]:
 
 
 def false_alarms(records: int) -> Rows:
-    """The share of noise records with any verified oscillation."""
+    """The share of noise records in which any oscillation is significant."""
     layouts = {"1 sensor": (1, False), "1 sensor, gaps": (1, True), "10 sensors": (10, False)}
     for case, colour in enumerate(cases.COLOURS):
         row: dict[str, Any] = {"noise, 500 steps": colour}
@@ -32,14 +32,16 @@ def false_alarms(records: int) -> Rows:
             alarms = 0
             for rng in generators(records, case):
                 steps = cases.with_gaps(rng, 500) if gaps else np.arange(500)
-                model = kc.Auto().fit(cases.noise(colour, rng, 500, sensors)[steps], times=steps)
-                alarms += len(cases.oscillations(model)) > 0
+                alarms += (
+                    len(cases.significant_frequencies(cases.noise(colour, rng, 500, sensors)[steps], steps))
+                    > 0
+                )
             row[name] = alarms / records
         yield row
 
 
 def power(records: int) -> Rows:
-    """The share of tones that are verified, by the height of their peak over the noise's periodogram."""
+    """The share of tones that are significant, by the height of their peak over the noise's periodogram."""
     steps = np.arange(1000)
     for colour, kept in (("white", 0.0), ("red", 0.9)):
         row: dict[str, Any] = {"noise, 1,000 steps": colour}
@@ -49,8 +51,8 @@ def power(records: int) -> Rows:
                 angle = rng.uniform(0.3, 2.8)
                 amplitude = np.sqrt(4 * height / len(steps)) / abs(1 - kept * np.exp(1j * angle))
                 values = cases.noise(colour, rng, len(steps))[:, 0] + amplitude * np.cos(angle * steps + 1)
-                cycles = cases.oscillations(kc.Auto().fit(values))["frequency"] - angle / (2 * np.pi)
-                found += (cycles.abs() < 2 / len(steps)).any()
+                cycles = cases.significant_frequencies(values) - angle / (2 * np.pi)
+                found += (np.abs(cycles) < 2 / len(steps)).any()
             row[f"height {height}"] = found / records
         yield row
 
@@ -116,11 +118,12 @@ def pyspod_of(values: np.ndarray, block: int, folder: str) -> Any:
 
 
 def spod(_: int) -> Rows:
-    """Seconds for the energies and three modes at each frequency, and how far the leading energies differ."""
+    """Seconds to fit, and to form three modes at each frequency too; how far the energies differ."""
     for count, sensors, block in ((1000, 20_000, 64), (4096, 5000, 256), (20_000, 200, 256)):
         values = cases.turbulence(np.random.default_rng(0), count, sensors)
         start = perf_counter()
         model = kc.SPOD(block).fit(values)
+        fitted = perf_counter()
         model.frame.basis.lift(np.concatenate(model.dynamics.shapes)).load()
         middle = perf_counter()
         with tempfile.TemporaryDirectory() as folder:
@@ -128,7 +131,12 @@ def spod(_: int) -> Rows:
             end = perf_counter()
         # PySPOD scales for a tone's amplitude, not for a density, which is one factor throughout.
         ratio = model.energies()["energy"].values[1:-1, :3] / theirs
-        row = {"record": f"{count:,} by {sensors:,}", "spod": middle - start, "PySPOD": end - middle}
+        row = {
+            "record": f"{count:,} by {sensors:,}",
+            "spod": fitted - start,
+            "with all modes": middle - start,
+            "PySPOD": end - middle,
+        }
         yield row | {"largest difference": np.abs(ratio / np.median(ratio) - 1).max()}
 
 

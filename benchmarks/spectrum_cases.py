@@ -5,6 +5,8 @@ import pandas as pd
 from scipy.ndimage import gaussian_filter1d
 from scipy.signal import butter, lfilter, sosfilt
 
+import koopman_core as kc
+
 
 def _pink(white):
     return np.fft.irfft((np.fft.rfft(white, axis=0).T / np.sqrt(np.arange(1, len(white) // 2 + 2))).T, axis=0)
@@ -112,3 +114,11 @@ PLANTED = {
     "driven resonance, noisy sensors": _resonance(0.7, False),
     "driven resonance, uneven times": _resonance(0.3, True),
 }
+
+
+def significant_frequencies(values, steps=None):
+    """In cycles per step: the oscillations against which every method's eigenvalues are verified."""
+    found = kc.DMD(delays=1).fit(values, steps).survey.components
+    return np.array(
+        [each.exponent.imag / (2 * np.pi) for each in found if each.significant and each.exponent.imag]
+    )

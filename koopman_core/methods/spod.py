@@ -1,10 +1,12 @@
 """Spectral proper orthogonal decomposition (Towne, Schmidt and Colonius 2018), by Welch's blocks."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from typing import Any, ClassVar, NoReturn
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from scipy.fft import fft, rfft
 from scipy.sparse import csr_array
@@ -15,15 +17,19 @@ from koopman_core.methods.base import Method
 from koopman_core.methods.dynamics import Dynamics
 from koopman_core.methods.model import Model
 from koopman_core.methods.pairs import check_counts
-from koopman_core.methods.preparation import Prepared
+from koopman_core.methods.preparation import prepare
 from koopman_core.methods.states import States
+from koopman_core.methods.survey import Survey
 from koopman_core.numerics.windows import run_edges
 from koopman_core.series.basis import SnapshotBasis, weighted
+from koopman_core.series.build import as_series
 from koopman_core.series.layout import Output
-from koopman_core.series.reduction import LONGEST_GRAM
+from koopman_core.series.reduction import Reduction, is_narrow, reduce_snapshots
+from koopman_core.series.series import Coverage
+from koopman_core.series.snapshots import Snapshots
 
 SHORTEST_BLOCK, LONGEST_DEFAULT_BLOCK = 8, 1024
-TRANSFORMED_ENTRIES = 2**20
+TRANSFORMED_ENTRIES = 2**18
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +77,28 @@ class SpectralModes(Dynamics):
 @dataclass(frozen=True, eq=False, repr=False)
 class SPODModel(Model):
     dynamics: SpectralModes
+    find_record: Callable[[], Reduction] | None = None  # if the basis holds only the modes
+
+    @cached_property
+    def _with_record(self) -> "SPODModel":
+        """The same model, with the record's principal coordinates ahead of the modes in its basis."""
+        assert self.find_record is not None
+        record, own = self.find_record(), self.frame.basis
+        assert isinstance(own, SnapshotBasis) and isinstance(record.basis, SnapshotBasis)
+        basis = replace(own, weights=np.vstack([record.basis.weights, own.weights]))  # type: ignore[list-item]
+        states = replace(self.states, values=record.coordinates, resolution=record.resolution)
+        shapes = np.pad(self.dynamics.shapes, ((0, 0), (0, 0), (states.values.shape[1], 0)))
+        dynamics, frame = replace(self.dynamics, shapes=shapes), replace(self.frame, basis=basis)
+        return replace(
+            self, dynamics=dynamics, states=states, frame=frame, survey=Survey(states), find_record=None
+        )
+
+    @cached_property
+    def verdicts(self) -> dict[str, Any]:
+        return self._with_record.verdicts if self.find_record else super().verdicts
+
+    def density(self) -> pd.DataFrame:
+        return self._with_record.density() if self.find_record else super().density()
 
     def energies(self) -> xr.Dataset:
         """`energy` (frequency, mode), as variance for each unit of frequency summed over the sensors.
@@ -97,7 +125,7 @@ class SPODModel(Model):
 class Blocks:
     """Takes (snapshot, column) values to each block's Fourier coefficients."""
 
-    gather: csr_array  # (block * position, snapshot); it bridges short gaps with straight lines
+    gather: csr_array  # (position * block, snapshot); it bridges short gaps with straight lines
     length: int
     hop: int
     is_real: bool
@@ -116,7 +144,7 @@ class Blocks:
                 rows = np.arange(low - 1, min(high + 1, len(steps)))
                 places.append(np.interp(start + np.arange(length), steps[rows], first + rows))
                 start += hop
-        place = np.ravel(places)
+        place = np.transpose(places).ravel()
         below, index = np.minimum(place.astype(int), len(states) - 2), np.arange(len(place))
         entries = (
             np.append(1 - (place - below), place - below),
@@ -148,9 +176,9 @@ class Blocks:
 
     def transform(self, values: np.ndarray) -> np.ndarray:
         """(frequency, block, column) of the values less their mean."""
-        blocks = (self.gather @ (values - values.mean(axis=0))).reshape(len(self), self.length, -1)
-        blocks *= self.window[:, None]
-        return np.ascontiguousarray((rfft if self.is_real else fft)(blocks, axis=1).swapaxes(0, 1))
+        blocks = (self.gather @ (values - values.mean(axis=0))).reshape(self.length, len(self), -1)
+        blocks *= self.window[:, None, None]
+        return (rfft if self.is_real else fft)(blocks, axis=0)
 
     def grams(self, values: np.ndarray) -> np.ndarray:
         """(frequency, block, block) inner products, which add up over columns."""
@@ -163,8 +191,8 @@ class Blocks:
     def weights(self, combinations: np.ndarray) -> np.ndarray:
         """(frequency * mode, snapshot): what (frequency, mode, block) sums of coefficients take of each."""
         waves = np.exp(-2j * np.pi * np.outer(self.cycles, np.arange(self.length))) * self.window
-        each = zip(combinations, waves, strict=True)
-        weights = np.concatenate([np.kron(rows, wave) @ self.gather for rows, wave in each])
+        spread, each = self.gather.T.tocsr(), zip(combinations, waves, strict=True)
+        weights = np.concatenate([(spread @ np.kron(wave[:, None], rows.T)).T for rows, wave in each])
         return weights - weights.mean(axis=1, keepdims=True)
 
 
@@ -205,25 +233,39 @@ class SPOD(Method):
         energies, combinations = self._combinations(coefficients @ coefficients.conj().swapaxes(1, 2))
         return self._modes(blocks, energies, combinations @ coefficients)
 
-    def _model(self, prepared: Prepared) -> Model:
-        """A long, wide record's coordinates are only its leading directions, so this reads it once more."""
-        states, basis = prepared.states, prepared.frame.basis
-        if not isinstance(basis, SnapshotBasis) or not LONGEST_GRAM < len(states) == basis.snapshots.shape[0]:
-            return super()._model(prepared)
-        blocks, factors = self._blocks(states), basis.factors
-        grams = basis.snapshots.map(
-            lambda part, at: blocks.grams(weighted(part, factors, at)), "Spectral POD"
+    def fit(self, snapshots: Any, times: Any = None, **reading: Any) -> Any:
+        """Wide data is read once, for the Gram matrix of the blocks at each frequency."""
+        series = as_series(snapshots, times, **reading)
+        if is_narrow(series.snapshots):
+            return super().fit(series)
+        observed = series.subset(series.coverage.rows)
+        notes: tuple[str, ...] = ()
+        if observed.coverage.holes:
+            from koopman_core.methods.completion import completed
+
+            notes = (f"Filled {observed.coverage.holes:,} missing values first.",)
+            observed = completed(observed, 0).series
+        # Only the times and labels are needed now. Principal coordinates wait for the verdict.
+        stored, count = observed.snapshots.guarded(), len(observed.times)
+        blank = (
+            Snapshots.of(np.zeros((count, 1), stored.dtype)),
+            Coverage(np.ones(count, bool), np.ones(1, bool), 0),
         )
+        prepared = prepare(replace(observed, factors=None).with_snapshots(*blank), self)
+        blocks, factors = self._blocks(prepared.states), observed.factors
+        grams = stored.map(lambda part, at: blocks.grams(weighted(part, factors, at)), "Spectral POD")
         energies, combinations = self._combinations(reduce(np.add, grams))
-        # The modes become further directions of the basis. Their weights sum to 0, so an offset drops out.
+        # The modes are the basis. Their weights sum to 0, so the first snapshot drops out of the differences.
         weights = blocks.weights(combinations)
         weights[:, 0] = 0
-        shapes = np.eye(len(weights))
+        shapes = np.eye(len(weights), dtype=complex)
         if blocks.is_real:
             weights, shapes = np.vstack([weights.real, weights.imag]), np.hstack([shapes, 1j * shapes])
-        shapes = np.pad(shapes, ((0, 0), (states.values.shape[1], 0))).reshape(*combinations.shape[:2], -1)
-        frame = replace(prepared.frame, basis=replace(basis, weights=np.vstack([basis.weights, weights])))  # type: ignore[list-item]
-        return self._wrapped(replace(prepared, frame=frame), self._modes(blocks, energies, shapes))
+        basis = SnapshotBasis(stored, weights, factors)
+        frame = replace(prepared.frame, basis=basis)
+        dynamics = self._modes(blocks, energies, shapes.reshape(*combinations.shape[:2], -1))
+        model = self._wrapped(replace(prepared, frame=frame, notes=notes), dynamics)
+        return replace(model, find_record=partial(_reduced, basis, observed.coverage.sensors))
 
     def _blocks(self, states: States) -> Blocks:
         length = self.block or int(
@@ -252,6 +294,10 @@ class SPOD(Method):
         return SpectralModes(
             blocks.cycles, energies, shapes, blocks.length, len(blocks), blocks.independent, blocks.is_real
         )
+
+
+def _reduced(basis: SnapshotBasis, live: np.ndarray) -> Reduction:
+    return reduce_snapshots(basis.snapshots, live, basis.factors, 0)
 
 
 def _descending(grams: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

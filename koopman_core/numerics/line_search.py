@@ -17,7 +17,7 @@ from koopman_core.numerics.periodogram import (
 )
 from koopman_core.numerics.red_noise import RedNoise
 
-FALSE_ALARMS = 0.02  # for each record
+FALSE_ALARMS = 0.01  # for each record
 TRIALS_PER_BIN = 3.5  # a search between the bins finds higher peaks than one on them
 FEWEST_CYCLES = 2.5
 LEAST_CONTRAST = 2.0  # with many channels, even a bend in the background would be significant
@@ -159,7 +159,9 @@ def _chance(fit: LineFit) -> float:
     neighbours = np.vstack([side * np.sqrt(factor) for side, factor in zip(sides, raised, strict=True)])
     if total_power(ordinate) < LEAST_CONTRAST * np.quantile(total_power(neighbours), 0.85):
         return 1.0
-    return chance_of(ordinate, neighbours)
+    # At half a cycle per step an ordinate is real, and has half the degrees of freedom.
+    is_real = sampling.on_grid and np.pi - exponent.imag < 0.7 * sampling.bin
+    return chance_of(ordinate, neighbours) ** (0.6 if is_real else 1)
 
 
 def _without_peaks(bins: np.ndarray, power: np.ndarray) -> np.ndarray:

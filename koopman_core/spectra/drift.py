@@ -1,5 +1,6 @@
 """The spectrum of each stretch of a record whose frequencies drift."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -40,7 +41,7 @@ def windowed_spectra(
         first, middle, last = series.labels[[start, start + window // 2, start + window - 1]]
         place = {"window": number, "start": first, "time": middle, "end": last}
         tables.append(_placed(model.spectrum_table(), place))
-        if model.survey.is_possible:
+        with suppress(KoopmanError):  # a constant stretch has no density
             densities.append(_placed(model.density(), place))
     if not densities:
         raise KoopmanError("no window of the record varies; choose a longer one")

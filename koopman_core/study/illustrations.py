@@ -25,8 +25,8 @@ Illustration = tuple[int | None, str, Figure, str]  # the paper's number, a name
 FEW_SENSORS = 6
 ESTIMATES = "The scaled mode is fitted to its target by least squares. Errors are relative L2 errors."
 SPECTRUM = (
-    "Kernel EDMD eigenvalues of the record in time order, coloured by their residual on snapshots that the "
-    "fit never saw. Only a small residual verifies an eigenvalue."
+    "Kernel EDMD eigenvalues of the record in time order. An oscillation is verified if it stands above the "
+    "record's own background, or holds almost exactly on snapshots that the fit never saw."
 )
 
 

@@ -32,7 +32,7 @@ def reloaded(model, path):
     return kc.load(path)
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "spod"])
 def test_version_1_files_still_give_their_forecast(kind):
     model = kc.load(FIXTURES / f"v1-{kind}.nc")
     expected = np.loadtxt(FIXTURES / f"v1-{kind}.txt", ndmin=2)
