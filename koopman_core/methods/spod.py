@@ -265,6 +265,7 @@ class SPOD(Method):
         frame = replace(prepared.frame, basis=basis)
         dynamics = self._modes(blocks, energies, shapes.reshape(*combinations.shape[:2], -1))
         model = self._wrapped(replace(prepared, frame=frame, notes=notes), dynamics)
+        assert isinstance(model, SPODModel)
         return replace(model, find_record=partial(_reduced, basis, observed.coverage.sensors))
 
     def _blocks(self, states: States) -> Blocks:

@@ -33,6 +33,7 @@ class Component:
     variance: float
     driven: bool = False
     significant: bool = True
+    noise: float = 0.02  # the share of its variance that the noise at its frequency would give
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,15 +131,16 @@ class Survey:
         lines, unit, found = self._found[0], self._channels[2], []
         deviations = np.sqrt(lines.variances * noise_along(lines)[:, None])
         times, origin = lines.sampling.times[0], self.states.steps[self._runs[0].start]
-        for exponent, amplitudes, deviation in zip(
-            lines.exponents, lines.amplitudes, deviations, strict=True
-        ):
+        each = zip(lines.exponents, lines.amplitudes, lines.ordinates, deviations, strict=True)
+        for exponent, amplitudes, ordinate, deviation in each:
             if exponent != 0:
                 by_run, wave = amplitudes.reshape(len(self._runs), -1), np.exp(exponent * times)
                 is_real = exponent.imag in (0, np.pi)
                 variance = total_power(by_run).mean() * wave.var() / (2 - is_real) * unit**2
                 mode = self._in_coordinates(by_run[0]) * np.exp(-1j * exponent.imag * origin)
-                found.append(Component(complex(exponent), complex(*deviation), mode, variance))
+                level = lines.power[np.concatenate(lines.sampling.flanks(exponent.imag))].mean()
+                noise = level / max(total_power(ordinate), 1e-300)
+                found.append(Component(complex(exponent), complex(*deviation), mode, variance, noise=noise))
         return found
 
     def _driven(self) -> list[Component]:
@@ -239,7 +241,7 @@ def _rotating_parts(component: Component) -> list[Component]:
     forward, backward = (real + 1j * imaginary) / 2, (real.conj() + 1j * imaginary.conj()) / 2
     shares = total_power(np.array([forward, backward]))
     shares /= shares.sum()
-    least = 0.1 if component.driven else min(0.3, 10 * (component.deviation.imag / 1e-2) ** 2 + 1e-4)
+    least = np.clip(5 * component.noise, 1e-10, 0.4)
     turns = zip(
         (component.exponent, component.exponent.conjugate()), (forward, backward), shares, strict=True
     )

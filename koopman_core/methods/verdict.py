@@ -242,7 +242,7 @@ class Evidence:
         )
         # A model that interpolates its pairs has no in-sample error to test with.
         holds &= (self.residuals < 0.99) & (spread**2 * len(every) > 0.05 * (1 - np.abs(multipliers) ** 2))
-        for index in np.flatnonzero(holds):
+        for index in np.flatnonzero(holds).tolist():
             holds[index] = self._relaxes(index, spread[index])
         return shares, spread * (1 + 1j * self._oscillates), holds
 

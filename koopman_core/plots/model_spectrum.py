@@ -31,9 +31,8 @@ def spectrum_figure(model: Model, time_unit: str) -> Figure:
     leading = table[table["verified"] & (table["kind"] != "mean")].head(MODES_DRAWN)
     leading = leading if variable.columns.stop > 1 else leading.head(0)
     figure = Figure(figsize=(11, 7 if len(leading) else 4.2), dpi=130, layout="constrained")
-    top, *below = np.atleast_1d(
-        figure.subfigures(1 + bool(len(leading)), height_ratios=[3, 2][: 1 + bool(len(leading))])
-    )
+    heights = [3, 2] if len(leading) else [1]
+    top, *below = figure.subfigures(len(heights), height_ratios=heights, squeeze=False)[:, 0]
     lines, plane = top.subplots(1, 2, width_ratios=(1.8, 1))
     _draw_density(lines, model, table, time_unit)
     draw_eigenvalues(plane, table, conjugates=np.isrealobj(model.states.values))

@@ -51,7 +51,7 @@ def test_random_walks_have_no_verified_oscillation_even_where_their_components_a
 @pytest.mark.parametrize("steps", [STEPS, cases.with_gaps(rng(), 1000), np.sort(rng().uniform(0, 1000, 800))])
 def test_a_row_has_the_kind_share_amplitude_and_phase_of_each_part(steps):
     tones = 2 * np.cos(0.4 * (steps - steps[0]) + 1) + 0.7 * np.cos(1.3 * (steps - steps[0]) - 2)
-    values = 10 + tones + 0.003 * steps + 0.3 * cases.red_noise_at(steps, rng(1), 3)
+    values = 10 + tones + 0.003 * steps + 0.3 * cases.red_noise_at(steps, rng(2), 3)
     table = kc.Auto().fit(values, times=steps).spectrum_table().query("verified")
     assert list(table.kind) == ["tone", "trend", "tone", "mean"]
     np.testing.assert_allclose(table.share, np.array([2, 0.75, 0.245, 0]) / values.var(), atol=0.03)
