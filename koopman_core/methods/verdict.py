@@ -16,6 +16,7 @@ from koopman_core.numerics.windows import evenly, run_edges
 
 EXACT = 0.01  # a held-out residual this small, beside the eigenvalue's own change in a step, is no noise
 ROUNDING = 1e-6  # an eigenvalue with a smaller one is known better than any survey could place it
+FAINT = 1e-5  # of the variance
 MOST_ROWS, MOST_ENTRIES = 200_000, 2**22
 UNKNOWN = complex(np.nan, np.nan)
 
@@ -286,6 +287,8 @@ class Evidence:
         reach = max(2 * np.pi / self._span, 3 * deviation.imag, width, min(growth / 2, 0.05 * angle))
         reach = max(reach, getattr(self.dynamics, "resolution", 0))
         limit = 3 * deviation.real + 0.25 * angle + width
+        if component.variance < FAINT * self._variance:  # among many eigenvalues, one is always roughly near
+            reach = limit = max(np.pi / self._span / 2, 3 * abs(deviation))
         return int(free[nearest]) if turn <= reach and growth <= limit + 1e-9 else None
 
     def _matched(self, row: Verdict, component: Component) -> Verdict:

@@ -76,6 +76,7 @@ def _draw_density(panel: Any, model: Model, table: pd.DataFrame, time_unit: str)
     peaks = table["frequency"][table["verified"] & (table["frequency"] != 0)].abs()
     panel.plot(peaks, 1.6 * np.interp(peaks, frequency, power), "v", color=VERMILION, ms=5, label="verified")
     panel.set(xscale="log", yscale="log", ylabel="power spectral density")
+    panel.tick_params("x", which="minor", labelbottom=False)
     panel.set_ylim(bottom=max(density["background"].min() / 5, 1e-14 * power.max()))
     panel.legend(frameon=False, fontsize="small")
 
