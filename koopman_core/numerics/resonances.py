@@ -15,6 +15,7 @@ FALSE_ALARMS = 0.01  # for each record
 MOST_ORDINATES = 300
 MOST_PEAKS = 24
 NARROW = 6  # bins of half width
+SATELLITE = 40  # times the bins beside it
 SHARPEST = 300  # a line this far above the bins beside it is no part of a resonance
 
 
@@ -48,6 +49,8 @@ def _fitted_peaks(lines: Lines, starts: list[complex]) -> tuple[list[Pole], np.n
         is_narrow = width < NARROW * unit
         # A line that wavers stands on a pedestal. The two are one oscillation, of the stronger kind.
         if variances[under].max(initial=0) > (3 if is_narrow else 0.3) * each.variance:
+            continue
+        if _is_sidelobe(power, round(angle / unit), max(round(2 * width / unit), 3)):
             continue
         if max(width, 4 * unit) < angle and all(abs(angle - other.exponent.imag) > width for other in found):
             found.append(each)
@@ -89,18 +92,21 @@ def _band_peaks(lines: Lines) -> list[complex]:
             chance = fdtrc(freedom[0], freedom[1:], ratios[:, best]).max()
             # Each width gets a share of the false alarms, spread over its positions.
             if chance * len(first) * np.log(last) / 2 < FALSE_ALARMS:
-                found.append((chance, complex(-width / 2, first[best] + (width - 1) / 2) * sampling.bin))
+                found.append((-contrast[best], complex(-width / 2, first[best] + (width - 1) / 2) * sampling.bin))
             contrast[np.abs(first - first[best]) < 2 * width] = 0
     return [start for _, start in sorted(found, key=lambda peak: peak[0])]
 
 
 def _is_sidelobe(power: np.ndarray, centre: int, width: int) -> bool:
-    """A filter's sidelobe has a null below it, and then a lobe as high, within a few of its half widths."""
+    """A filter's sidelobe is one of a row: a few half widths to each side lie a null and another lobe."""
     smooth, centre = uniform_filter1d(power, width), min(centre, len(power) - 1)
-    downward = smooth[centre : centre // 5 : -1] / smooth[centre]
-    half = max(int(np.argmax(downward < 0.5)), (width + 1) // 2)
-    valley = int(np.argmax(downward < 0.4))
-    return bool(valley and downward[valley : 8 * half].max(initial=0) > 0.6)
+    downward, upward = smooth[centre : centre // 5 : -1] / smooth[centre], smooth[centre:] / smooth[centre]
+    reach = 10 * max(int(np.argmax(downward < 0.5)), (width + 1) // 2)
+
+    def rises_again(side: np.ndarray, height: float) -> bool:
+        return bool(np.any((side > height) & (side > 2 * np.minimum.accumulate(side))))
+
+    return rises_again(downward[:reach], 0.6) and (len(upward) < reach / 2 or rises_again(upward[:reach], 0.12))
 
 
 def _among_lines(lines: Lines) -> tuple[list[complex], np.ndarray]:
@@ -120,6 +126,10 @@ def _among_lines(lines: Lines) -> tuple[list[complex], np.ndarray]:
             continue
         windows = [_Window(lines, complex(-width * sampling.bin, angle), []) for width in (1, 6)]
         gain, exponent, explained = max((each.absorbing() for each in windows), key=lambda trial: trial[0])
+        beside = np.abs(lines.exponents.imag - exponent.imag) < 2 * NARROW * sampling.bin
+        if (beside & ~explained & (lines.exponents.imag > 0)).any():
+            # A pedestal has no row of its own, so it must not swallow a line that stands well above it.
+            explained &= strengths * strengths[index] < SATELLITE * near.mean()
         if gain > 0 and explained.any():
             absorbed |= explained
             starts.append(exponent)
