@@ -14,6 +14,7 @@ from koopman_core.numerics.subspace import Pole
 FALSE_ALARMS = 0.01  # for each record
 MOST_ORDINATES = 300
 MOST_PEAKS = 24
+CLOSE = 4  # bins between the lines of a cluster
 NARROW = 6  # bins of half width
 SATELLITE = 40  # times the bins beside it
 SHARPEST = 300  # a line this far above the bins beside it is no part of a resonance
@@ -21,7 +22,10 @@ SHARPEST = 300  # a line this far above the bins beside it is no part of a reson
 
 def find_resonances(lines: Lines) -> tuple[Lines, list[Pole]]:
     """The lines that are not merely the highest ordinates of a resonance, and the resonances."""
+    clusters, absorbed = _wavering_clusters(lines)
+    lines = lines.without(absorbed) if absorbed.any() else lines
     starts, absorbed = _among_lines(lines)
+    starts += clusters
     for _ in range(3):
         if absorbed.any():
             lines = reweighted(lines.without(absorbed))
@@ -92,7 +96,9 @@ def _band_peaks(lines: Lines) -> list[complex]:
             chance = fdtrc(freedom[0], freedom[1:], ratios[:, best]).max()
             # Each width gets a share of the false alarms, spread over its positions.
             if chance * len(first) * np.log(last) / 2 < FALSE_ALARMS:
-                found.append((-contrast[best], complex(-width / 2, first[best] + (width - 1) / 2) * sampling.bin))
+                found.append(
+                    (-contrast[best], complex(-width / 2, first[best] + (width - 1) / 2) * sampling.bin)
+                )
             contrast[np.abs(first - first[best]) < 2 * width] = 0
     return [start for _, start in sorted(found, key=lambda peak: peak[0])]
 
@@ -106,7 +112,34 @@ def _is_sidelobe(power: np.ndarray, centre: int, width: int) -> bool:
     def rises_again(side: np.ndarray, height: float) -> bool:
         return bool(np.any((side > height) & (side > 2 * np.minimum.accumulate(side))))
 
-    return rises_again(downward[:reach], 0.6) and (len(upward) < reach / 2 or rises_again(upward[:reach], 0.12))
+    return rises_again(downward[:reach], 0.6) and (
+        len(upward) < reach / 2 or rises_again(upward[:reach], 0.12)
+    )
+
+
+def _wavering_clusters(lines: Lines) -> tuple[list[complex], np.ndarray]:
+    """Narrow Lorentzians that are likelier than the close lines under them, and flags of those lines."""
+    sampling, angles = lines.sampling, lines.exponents.imag
+    order = np.argsort(angles)[np.sum(angles == 0) :]
+    starts, absorbed = [], np.zeros(len(angles), bool)
+    for members in np.split(order, np.flatnonzero(np.diff(angles[order]) > CLOSE * sampling.bin) + 1):
+        if len(members) < 2:
+            continue
+        chosen = np.isin(np.arange(len(angles)), members)
+        start = complex(-sampling.bin, np.average(angles[members], weights=lines.mean_squares[members]))
+        whole = _Window(lines.without(chosen), start, [])
+        rest = _Window(lines, start, [], whole.mode)
+        (parameters, as_peak), (background, as_lines) = whole.cost(peak=True), rest.cost(peak=False)
+        levels = rest.spectrum(background, angles[members]) / np.interp(
+            start.imag, sampling.angles, sampling.shape
+        )
+        along = np.abs(lines.ordinates[members] @ whole.mode.conj()) ** 2
+        # Occam's factors: a line pays for its amplitude, and half as much for its frequency and any growth.
+        as_lines += np.log1p(along / levels) @ (1.5 + 0.5 * (lines.exponents[members].real != 0))
+        if as_peak + 2 < as_lines + (len(members) - 1) * np.log(len(sampling.angles)):
+            absorbed[members[along > 0.5 * total_power(lines.ordinates[members])]] = True
+            starts.append(whole.exponent(parameters))
+    return starts, absorbed
 
 
 def _among_lines(lines: Lines) -> tuple[list[complex], np.ndarray]:
@@ -139,7 +172,9 @@ def _among_lines(lines: Lines) -> tuple[list[complex], np.ndarray]:
 class _Window:
     """The periodogram around a peak, along the peak's own mode, and no further than half way to `others`."""
 
-    def __init__(self, lines: Lines, start: complex, others: list[float]) -> None:
+    def __init__(
+        self, lines: Lines, start: complex, others: list[float], mode: np.ndarray | None = None
+    ) -> None:
         sampling, angles = lines.sampling, lines.sampling.angles
         self.lines, self.start = lines, start
         reach = max(-12 * start.real, NEIGHBOURS * sampling.bin)
@@ -153,6 +188,7 @@ class _Window:
         core = np.abs(angles - start.imag) <= sampling.bin - start.real
         central = np.abs(lines.exponents.imag - start.imag) <= sampling.bin - start.real
         self.mode = principal_axes(np.vstack([lines.transform[core], lines.ordinates[central]]))[:, 0].conj()
+        self.mode = self.mode if mode is None else mode
         power = np.abs(lines.transform[bins] @ self.mode.conj()) ** 2 * sampling.shape[bins]
         groups = np.arange(len(bins)) // -(-len(bins) // MOST_ORDINATES)
         counts = np.bincount(groups)
@@ -160,7 +196,7 @@ class _Window:
         self.weights = counts / sampling.stride
         self.unit = power.mean() + 1e-300
 
-    def _spectrum(self, parameters: np.ndarray, angles: np.ndarray) -> np.ndarray:
+    def spectrum(self, parameters: np.ndarray, angles: np.ndarray) -> np.ndarray:
         """A power law, plus a Lorentzian and its mirror image if there are five parameters."""
         level, slope, *peak = parameters
         total = np.exp(level) * (angles / self.start.imag) ** slope
@@ -170,7 +206,7 @@ class _Window:
                 total = total + np.exp(peak[0]) / (1 + (np.sin(offset / 2) / np.sinh(width / 2)) ** 2)
         return self.unit * total
 
-    def _exponent(self, parameters: np.ndarray) -> complex:
+    def exponent(self, parameters: np.ndarray) -> complex:
         return complex(
             self.start.real * np.exp(parameters[4]), self.start.imag + parameters[3] * self.start.real
         )
@@ -181,7 +217,7 @@ class _Window:
         """Parameters, and each ordinate's half deviance. One that would exceed its cap counts as a line."""
 
         def residuals(parameters: np.ndarray) -> np.ndarray:
-            ratio = power / self._spectrum(parameters, angles) + 1e-12
+            ratio = power / self.spectrum(parameters, angles) + 1e-12
             halves = weights * (ratio - 1 - np.log(ratio)).clip(min=0)
             return np.sign(ratio - 1) * np.sqrt(2 * np.minimum(halves, caps))
 
@@ -217,23 +253,29 @@ class _Window:
             np.append(np.full(kept.sum(), np.inf), np.full(len(inside), cost)),
         )
         parameters, halves = self._fit(*data, peak=True)
-        exponent, explained = self._exponent(parameters), np.zeros(len(own), bool)
+        exponent, explained = self.exponent(parameters), np.zeros(len(own), bool)
         explained[inside] = halves[kept.sum() :] < 0.999 * cost
         explained &= (along > 0.3 * total_power(lines.ordinates)) & (
             np.abs(own - exponent.imag) < 2 * NARROW * sampling.bin - 8 * exponent.real
         )
         return self._fit(*data, peak=False)[1].sum() - halves.sum() - cost - 2, exponent, explained
 
-    def resonance(self) -> Pole:
-        parameters = self._fit(self.angles, self.power, self.weights, np.full(len(self.power), np.inf), True)[
+    def cost(self, peak: bool) -> tuple[np.ndarray, float]:
+        """The best parameters, and Whittle's negative log-likelihood at them."""
+        parameters = self._fit(self.angles, self.power, self.weights, np.full(len(self.power), np.inf), peak)[
             0
         ]
-        logs = np.log([self._spectrum(parameters + step, self.angles) for step in 1e-5 * np.eye(6, 5)])
+        spectrum = self.spectrum(parameters, self.angles)
+        return parameters, float(self.weights @ (np.log(spectrum) + self.power / spectrum))
+
+    def resonance(self) -> Pole:
+        parameters = self.cost(peak=True)[0]
+        logs = np.log([self.spectrum(parameters + step, self.angles) for step in 1e-5 * np.eye(6, 5)])
         slopes = (logs[:5] - logs[5]) / 1e-5
         deviations = np.sqrt(np.linalg.inv((slopes * self.weights) @ slopes.T + 1e-2 * np.eye(5)).diagonal())
-        exponent = self._exponent(parameters)
+        exponent = self.exponent(parameters)
         # The area under a narrow Lorentzian is poorly known, so the variance is summed from the ordinates.
-        whole, below = self._spectrum(parameters, self.angles), self._spectrum(parameters[:2], self.angles)
+        whole, below = self.spectrum(parameters, self.angles), self.spectrum(parameters[:2], self.angles)
         sampling = self.lines.sampling
         area = np.sum(self.weights * sampling.stride * self.power * (1 - below / whole))
         inside = (

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from scipy.signal import lfilter
 
 import koopman_core as kc
 from benchmarks import spectrum_cases as cases
@@ -102,6 +103,23 @@ def test_each_wavering_tone_in_turbulence_is_one_row_at_a_peak_of_spod():
     np.testing.assert_allclose(
         oscillations(kc.SPOD().fit(values)).frequency, [0.11, 0.19, 0.31], atol=1 / 256
     )
+
+
+def test_a_tone_whose_phase_wanders_slowly_is_not_split():
+    records = (cases.turbulence(rng(seed), 2000, 20, jitter=0.04) for seed in range(5))
+    assert [len(cases.significant_frequencies(values)) for values in records] == [3] * 5
+
+
+def test_two_resonances_are_not_taken_for_a_filter_s_sidelobes():
+    white = rng().standard_normal((3, 4000))
+    both = sum(
+        lfilter([1], [1, -1.92 * np.cos(angle), 0.96**2], white[index])
+        for index, angle in enumerate([0.5, 0.9])
+    )
+    np.testing.assert_allclose(
+        np.sort(2 * np.pi * cases.significant_frequencies(both)), [0.5, 0.9], atol=0.015
+    )
+    assert not len(cases.significant_frequencies(lfilter(np.ones(12), 1, white[2])))
 
 
 def test_the_tide_gauge_has_utide_s_constituents():
