@@ -2,8 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
+from scipy.interpolate import PchipInterpolator
 
 import koopman_core as kc
 from koopman_core.datasets.lorenz import lorenz_trajectory
@@ -161,7 +162,7 @@ def test_compare_ranks_methods_on_hidden_snapshots():
     assert errors["auto"] < 1e-8 < errors["cubic"] < errors["linear"] < errors["mean"] == 1
 
 
-@settings(max_examples=8, derandomize=True, deadline=None, database=None)
+@settings(max_examples=8, derandomize=True, deadline=None, database=None, phases=[Phase.generate])
 @given(st.integers(0, 999), st.floats(-1e3, 1e3), st.floats(1e-3, 1e3))
 def test_shifting_scaling_and_permuting_change_the_answer_only_as_they_should(seed, shift, factor):
     rng = np.random.default_rng(seed)
@@ -183,3 +184,10 @@ def test_compare_scores_hole_estimators_too():
     given = np.where(np.random.default_rng(0).random((60, 32)) < 0.2, np.nan, wave(T[:60]))
     errors = kc.compare(given).set_index("method").error
     assert errors["holes: blend"] < 1e-6 < errors["holes: linear"] < errors["holes: mean"]
+
+
+def test_pchip_on_a_wide_record_is_scipy_s_for_each_sensor():
+    truth = np.abs(wave(T[:30], np.linspace(0, 9, 3000)))
+    given, lost = lose(truth + 1, 0.4)
+    expected = PchipInterpolator(T[:30][~lost], given[~lost])(T[:30])
+    np.testing.assert_allclose(kc.reconstruct(given, T[:30], method="pchip")["data"], expected, atol=1e-12)
