@@ -158,7 +158,9 @@ class Survey:
             near = [pole for pole in poles if abs(pole.exponent.imag - peak.exponent.imag) < reach]
             poles = [pole for pole in poles if all(pole is not other for other in near)]
             if len(near) == 1 and _confirms(near[0], peak):
-                peak = near[0]
+                # The one misses a mode's skirts, and the other its part in weak channels.
+                fuller = max(peak, near[0], key=lambda pole: pole.variance)
+                peak = replace(fuller, exponent=near[0].exponent, deviation=near[0].deviation)
             found.append((peak, True))
         for pole in poles:
             decay, angle = -pole.exponent.real, pole.exponent.imag
