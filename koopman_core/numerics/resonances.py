@@ -40,7 +40,8 @@ def _fitted_peaks(lines: Lines, starts: list[complex]) -> tuple[list[Pole], np.n
     """The resonances, and flags of the lines that are only the tips of narrow ones."""
     power, unit = lines.power * lines.sampling.shape, lines.sampling.bin
     peaks: list[complex] = []
-    for start in [*_band_peaks(lines), *starts]:
+    bands = _band_peaks(lines)
+    for start in [*bands, *starts]:
         apart = all(abs(start.imag - other.imag) > -2 * (start.real + other.real) for other in peaks)
         if apart and not _is_sidelobe(power, round(start.imag / unit), max(round(-2 * start.real / unit), 3)):
             peaks.append(start)
@@ -55,6 +56,8 @@ def _fitted_peaks(lines: Lines, starts: list[complex]) -> tuple[list[Pole], np.n
         if variances[under].max(initial=0) > (3 if is_narrow else 0.3) * each.variance:
             continue
         if _is_sidelobe(power, round(angle / unit), max(round(2 * width / unit), 3)):
+            continue
+        if start not in bands and _is_shoulder(lines, each):
             continue
         if max(width, 4 * unit) < angle and all(abs(angle - other.exponent.imag) > width for other in found):
             found.append(each)
@@ -101,6 +104,16 @@ def _band_peaks(lines: Lines) -> list[complex]:
                 )
             contrast[np.abs(first - first[best]) < 2 * width] = 0
     return [start for _, start in sorted(found, key=lambda peak: peak[0])]
+
+
+def _is_shoulder(lines: Lines, peak: Pole) -> bool:
+    """Whitening makes a hump of the edge of a pass band, but the spectrum itself is level below it."""
+    sampling, width = lines.sampling, max(-peak.exponent.real, lines.sampling.bin)
+    power = np.abs(lines.transform @ peak.mode.conj()) ** 2 * sampling.shape
+    offsets = peak.exponent.imag - sampling.angles
+    below = (offsets > 2 * width) & (offsets < 2 * width + 20 * sampling.bin) & (sampling.angles > 0)
+    inside = np.abs(offsets) <= width
+    return bool(below.any() and inside.any() and power[inside].mean() < 4 * power[below].mean())
 
 
 def _is_sidelobe(power: np.ndarray, centre: int, width: int) -> bool:
