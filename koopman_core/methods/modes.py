@@ -38,6 +38,8 @@ class Tones(Fitted):
 
     def _summed(self, known: Moments, values: np.ndarray, wanted: Moments) -> tuple[np.ndarray, np.ndarray]:
         rates = self.exponents.values
+        # The search centres its own rows, so it may need no constant where other rows do.
+        rates = np.append(0, rates) if rates.all() else rates
         total, leverage = np.zeros((len(wanted.steps), values.shape[1]), complex), np.ones(len(wanted.steps))
         for rows, asked in known.by_run(wanted):
             sample = evenly(np.arange(rows.start, rows.stop), MOST_ROWS)
