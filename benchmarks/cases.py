@@ -74,7 +74,7 @@ class SomeSensors:
 
 @dataclass(frozen=True)
 class Future:
-    """Lose the last `length` steps, after so many `known` ones or after all. The seed moves the record's end."""
+    """Lose the last `length` steps, after so many `known` ones or after all. The seed moves the end."""
 
     length: int
     known: int = 0

@@ -16,7 +16,7 @@ FEWEST_ROWS = 150  # on fewer, only white noise is set apart, since a useful lin
 def lagged_correlations(
     values: np.ndarray, lags: int, targets: np.ndarray | slice = slice(None)
 ) -> np.ndarray:
-    """(lag, target, column): the size of a target's correlation with each column, from `lags` rows later to earlier."""
+    """(lag, target, column): the size of each correlation, with the column from `lags` later to earlier."""
     unit, seen = _unit(values), np.isfinite(values).astype(np.float32)
     fewest, tables = 0.2 * seen.sum(axis=0).min() + 1, []
     for lag in range(-lags, lags + 1):

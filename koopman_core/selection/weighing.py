@@ -20,7 +20,7 @@ class Weighing(NamedTuple):
 
 
 def credible(backtest: Backtest) -> list[Estimator]:
-    """A search finds something even in noise, and what it finds there turns on rounding. It must win clearly."""
+    """A search finds something even in noise, where its finds turn on rounding. So it must win clearly."""
     modest = min(error for estimator, error in backtest.errors.items() if not estimator.searches)
     bar = np.inf if backtest.gaps.kind == "future" else max(CLEAR_WIN * modest, BEYOND_NOISE)
     return [
