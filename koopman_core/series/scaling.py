@@ -76,7 +76,7 @@ def _scales(snapshots: Snapshots, layout: Layout, scale: str) -> np.ndarray | No
     if scale == "none" or (scale == "auto" and len(variables) == 1 and not is_table):
         return None
     spread = np.concatenate(list(snapshots.map(lambda block, _: _spread(block), "Measuring scales")))
-    if not np.isfinite(spread).all() or not spread.any():
+    if not np.isfinite(spread).all() or not _varies(spread).any():
         return None
     if scale == "sensor" or (scale == "auto" and is_table and _in_mixed_units(spread, layout)):
         return np.where(_varies(spread), spread, spread.max())
@@ -104,7 +104,8 @@ def _spread(block: np.ndarray) -> np.ndarray:
 def _varies(spread: np.ndarray) -> np.ndarray:
     # A lone sensor at the level of rounding is a node of the field, not a quantity in tiny units.
     rounding = (spread < 2e-15 * spread.max()) & (spread > 1e-18 * spread.max())
-    return (spread > 0) & ~(rounding & (rounding.mean() < 0.3))
+    # The inverse of a subnormal number overflows.
+    return (spread >= np.finfo(float).tiny) & ~(rounding & (rounding.mean() < 0.3))
 
 
 def _in_mixed_units(spread: np.ndarray, layout: Layout) -> bool:

@@ -9,10 +9,10 @@ from benchmarks.records import UnavailableError
 # case: (its seeds, the switches that it speaks for)
 WITNESSES = {
     "pulse-train": ([0], ["optdmd"]),
-    "cylinder-20": ([0, 1], ["periodic kriging", "level by column", "level by time"]),
-    "cylinder-40": ([0, 1], ["covariate distance"]),
+    "cylinder-20": ([0, 1], ["periodic kriging", "level by column"]),
+    "fisher-front": ([0, 1], ["level by time"]),
     "burgers": ([0, 1], ["equation", "covariate off the line", "covariate depth"]),
-    "kuramoto-part": ([0], ["warped kriging"]),
+    "kuramoto-part": ([0, 1], ["warped kriging", "covariate distance"]),
     "kuramoto-noisy": ([0], ["spatial filter", "blending"]),
     "henon": ([0], ["flow"]),
     "drift-outages": ([0, 1], ["searching afresh"]),

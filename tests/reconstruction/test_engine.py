@@ -123,7 +123,7 @@ def test_a_wide_variable_s_expected_error_is_in_its_units_too():
 @pytest.mark.parametrize("count", [6, 10])
 def test_the_band_of_a_tiny_random_walk_covers(count):
     covered = []
-    for seed in range(60):
+    for seed in range(200):
         rng = np.random.default_rng(seed)
         truth, hidden = rng.standard_normal(count).cumsum(), np.arange(count) == rng.integers(1, count - 1)
         values, std = fill(truth, hidden)
