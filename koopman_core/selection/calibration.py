@@ -80,7 +80,7 @@ class Band:
         logs = np.vstack([logs, *np.log(levels)])
         powers = _powers(logs, sizes, gaps, len(levels))
         powers[np.abs(powers) * logs.std(axis=1) < NEGLIGIBLE] = 0
-        independent = gaps * (len(misses) / gaps) ** 0.25
+        independent = gaps * _independent_in_a_gap(misses, backtest)
         factor = coverage_factor(_unseen_scores(logs, misses, sizes, backtest, len(levels)), independent)
         factor *= unproven_gain(backtest, misses, independent) / np.exp(powers @ logs.mean(axis=1))
         margin = logs.std(axis=1) / 2
@@ -129,6 +129,20 @@ class Band:
             )
         # Where the models feel far less sure than they ever did in the backtest, only they can say how much.
         return np.maximum(std, posterior * untested.clip(0, 1))
+
+
+def _independent_in_a_gap(misses: np.ndarray, backtest: Backtest) -> float:
+    """A gap's errors count as few, unless those of successive times are seen to be unrelated."""
+    cautious = float(len(misses) / (backtest.clusters.max() + 1)) ** 0.25
+    if backtest.gaps.kind == "future" or len(misses) > FITTED_ENTRIES:
+        return cautious
+    order = np.lexsort((backtest.steps, backtest.columns, backtest.clusters))
+    follows = (np.diff(backtest.columns[order]) == 0) & (np.diff(backtest.clusters[order]) == 0)
+    before, after = misses[order][:-1][follows], misses[order][1:][follows]
+    size = np.linalg.norm(before) * np.linalg.norm(after)
+    memory = abs(np.vdot(before, after)) / size if size else 1.0
+    length = len(misses) / (np.count_nonzero(~follows) + 1)
+    return max(cautious, float(length * (1 - memory) / (1 + memory)))
 
 
 def unproven_gain(backtest: Backtest, misses: np.ndarray, independent: float) -> float:

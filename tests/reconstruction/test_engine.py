@@ -120,6 +120,18 @@ def test_a_wide_variable_s_expected_error_is_in_its_units_too():
         assert float(words.split()[1]) == pytest.approx(noise[words.split()[0]], rel=0.2)
 
 
+def test_the_band_of_one_outage_in_noisy_tones_is_as_wide_as_the_noise():
+    hours, widths, covered = np.arange(240), [], []
+    for seed in range(4):
+        rng, hidden = np.random.default_rng(seed), abs(hours - 130) <= 18
+        truth = np.sin(0.5 * hours) + 0.4 * np.sin(0.24 * hours) + 0.08 * rng.standard_normal(240)
+        values, std = fill(truth, hidden)
+        widths.append(std[hidden].mean())
+        covered += list((np.abs(values - truth) < 1.96 * std)[hidden])
+    assert np.median(widths) < 1.5 * 0.08
+    assert np.mean(covered) > 0.9
+
+
 @pytest.mark.parametrize("count", [6, 10])
 def test_the_band_of_a_tiny_random_walk_covers(count):
     covered = []
