@@ -15,7 +15,7 @@ from koopman_core.methods.low_rank import first_guess
 from koopman_core.selection.estimator import Formula, Prediction
 from koopman_core.series.observations import Observations, Query
 
-MOST_COMPONENTS = 1000  # more are taken in groups
+FEW_COMPONENTS, MOST_COMPONENTS = 128, 1000  # the least and most that are taken as one group
 SECONDS_PER_ENTRY = 3e-6
 
 
@@ -140,8 +140,8 @@ def extend_over(maps: np.ndarray, land: np.ndarray) -> np.ndarray:
     return extended
 
 
-def _groups(numbers: np.ndarray) -> list[np.ndarray]:
-    return np.array_split(numbers, -(-len(numbers) // MOST_COMPONENTS))
+def _groups(numbers: np.ndarray, most: int = MOST_COMPONENTS) -> list[np.ndarray]:
+    return np.array_split(numbers, -(-len(numbers) // most))
 
 
 @dataclass(frozen=True)
@@ -192,9 +192,11 @@ class MapSpectra(Formula):
         )
         for field in given.fields:
             own, shape = field.columns, (-1, *field.shape)
-            for rows in (
-                _groups(np.arange(len(given))) if given.missing[:, own].any() and min(field.shape) > 2 else ()
-            ):
+            if not given.missing[:, own].any() or min(field.shape) <= 2:
+                continue
+            # Components beyond the number of cells are empty, and their cost is cubic.
+            most = int(np.clip(np.prod(field.shape), FEW_COMPONENTS, MOST_COMPONENTS))
+            for rows in _groups(np.arange(len(given)), most):
                 start = extend_over(
                     mean[rows, own].reshape(shape), given.counts[own].reshape(field.shape) == 0
                 )
