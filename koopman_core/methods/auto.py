@@ -23,10 +23,10 @@ from koopman_core.methods.pairs import check_counts
 from koopman_core.methods.preparation import Prepared
 from koopman_core.methods.states import States
 from koopman_core.methods.stepping import Stepping
-from koopman_core.methods.survey import Survey
+from koopman_core.methods.survey import NEARLY_ALL, Survey
 from koopman_core.numerics.exponent_search import MOST_EXPONENTS
 from koopman_core.numerics.kernels import as_real
-from koopman_core.numerics.red_noise import lag_correlation
+from koopman_core.numerics.red_noise import is_white
 from koopman_core.progress import track
 from koopman_core.selection.backtest import CLEAR_WIN, NO_SKILL, ROUNDING_ERROR, Backtest
 from koopman_core.selection.folds import future_gaps
@@ -37,7 +37,6 @@ HORIZON = 50
 FEWEST_TO_HOLD_OUT = 12
 PAIRS_PER_KERNEL_COORDINATE = 12  # with fewer, a kernel only interpolates
 FEWEST_TO_DESCRIBE = 32
-NEARLY_ALL = 1e-4  # lines that leave less of the variance describe a clean record
 MOST_MARKOV_COORDINATES = 12
 
 Choice = tuple[Method, Dynamics, tuple[str, ...]]
@@ -176,10 +175,12 @@ def _leaves_only_noise(dynamics: Dynamics, survey: Survey) -> bool:
         return bool(share < max(2 * survey.unexplained, 1e-12))
     # Red noise is whitened by enough sinusoids too, but those do not decay.
     has_transient = np.abs(np.log(np.abs(dynamics.spectrum()[0]))).max() * np.ptp(first.steps) > 0.05
-    is_white = abs(lag_correlation(remainder)) < 3 / np.sqrt(len(first))
     is_brief = len(dynamics.spectrum()[0]) <= 2 * len(survey.components) + 8
     return bool(
-        has_transient and is_white and (is_brief or share < 0.01) and share < 0.5 * survey.unexplained
+        has_transient
+        and is_white(remainder)
+        and (is_brief or share < 0.01)
+        and share < 0.5 * survey.unexplained
     )
 
 

@@ -78,10 +78,6 @@ def method_named(name: str, seed: int, settings: dict[str, Any]) -> Any:
     return method_class(name)(**settings) if name in METHODS else replace(ESTIMATORS[name], **settings)  # type: ignore[type-var]
 
 
-def blends(method: Any) -> bool:
-    return not isinstance(method, Estimator) and method.blends
-
-
 def moves_in_steps(method: Any) -> bool:
     if isinstance(method, Estimator):
         return isinstance(method, Flow | Equation)
@@ -91,4 +87,4 @@ def moves_in_steps(method: Any) -> bool:
 def choice_for(method: Any) -> Choice:
     if method.name == "spod" or getattr(method, "lag", 1) > 1:
         raise KoopmanError("spod and lag serve spectra, not fills or error bars; use auto without a lag")
-    return partial(automatic, seed=method.seed) if blends(method) else partial(alone, method)
+    return partial(automatic, seed=method.seed) if method.blends else partial(alone, method)

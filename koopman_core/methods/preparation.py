@@ -53,7 +53,7 @@ def outlook_of(coordinates: Coordinates, method: Any) -> Outlook:
 
 def works_on_sensors(series: Series, method: Any) -> bool:
     """Whether the method takes the record as it is, holes and all."""
-    return getattr(method, "blends", False) and keeps_sensors(series)
+    return method.blends and keeps_sensors(series)
 
 
 def check_length(series: Series) -> None:
@@ -76,14 +76,14 @@ def _reduction(series: Series, resolved_rank: int | None, keep_sensors: bool) ->
 
 def coordinates_for(holes: "Completion", method: Any, forecasts: bool) -> Coordinates:
     """Of the complete snapshots. Forecasts need the weak directions that `fit` resolves."""
-    series, blends = holes.series, getattr(method, "blends", False)
+    series = holes.series
     keep = keeps_sensors(series) and not forecasts
     rank = method.resolved_rank() if forecasts and hasattr(method, "resolved_rank") else 1
     if (rank, keep) not in holes.reductions:
         holes.reductions[rank, keep] = _reduction(series, rank, keep)
     # A method's bandwidth is in the record's own units.
     return Coordinates.reduced(
-        series, holes.reductions[rank, keep], holes.variance(), None if blends else 1.0
+        series, holes.reductions[rank, keep], holes.variance(), None if method.blends else 1.0
     )
 
 

@@ -9,10 +9,11 @@ from scipy.special import gammainccinv
 
 from koopman_core.methods.states import States
 from koopman_core.numerics.gram import principal_axes
+from koopman_core.numerics.kernels import as_real
 from koopman_core.numerics.line_fit import Lines
 from koopman_core.numerics.line_search import find_lines, noise_along
 from koopman_core.numerics.periodogram import independent_channels, running_median, total_power
-from koopman_core.numerics.red_noise import lag_correlation
+from koopman_core.numerics.red_noise import is_white
 from koopman_core.numerics.resonances import find_resonances
 from koopman_core.numerics.subspace import Pole, find_poles
 from koopman_core.numerics.windows import run_edges
@@ -20,6 +21,7 @@ from koopman_core.numerics.windows import run_edges
 FEWEST_SNAPSHOTS = 12
 MOST_RUNS, MOST_ENTRIES, FEWEST_CHANNELS = 24, 2**19, 16
 SPARSEST = 50  # steps for each snapshot, beyond which a run is cut at its longest gap
+NEARLY_ALL = 1e-4  # lines that leave less of the variance describe a clean record
 FEWEST_RELAXATIONS = 20  # in the record, for a decay to be told from a drift
 
 
@@ -73,8 +75,7 @@ class Survey:
     @cached_property
     def _channels(self) -> tuple[list[np.ndarray], np.ndarray | None, float]:
         """Each run as real channels of unit total variance; the axes that they lie along; and their unit."""
-        values = self.states.values
-        values = np.hstack([values.real, values.imag]) if np.iscomplexobj(values) else values
+        values = as_real(self.states.values)
         runs = [values[rows] - values[rows].mean(axis=0) for rows in self._runs]
         count, axes = sum(map(len, runs)), None
         if values.shape[1] > (most := max(MOST_ENTRIES // count, FEWEST_CHANNELS)):
@@ -104,9 +105,9 @@ class Survey:
         """Whether the lines leave something that changes slowly beside the record, or next to nothing."""
         lines = self._found[0]
         remainder, noise = np.vstack(lines.remainders), lines.sampling.noise
-        is_white = abs(lag_correlation(remainder)) < 3 / np.sqrt(len(remainder))
         bends = ((lines.exponents.imag == 0) & (lines.exponents.real != 0)).any()
-        return bool(self.unexplained < 1e-4 or bends or (not is_white and noise.memory > self.span / 100))
+        is_slow = not is_white(remainder) and noise.memory > self.span / 100
+        return bool(self.unexplained < NEARLY_ALL or bends or is_slow)
 
     @property
     def has_noise_floor(self) -> bool:

@@ -11,7 +11,7 @@ from koopman_core.methods.states import States
 from koopman_core.methods.survey import FEWEST_RELAXATIONS, Component, Survey
 from koopman_core.numerics.exponentials import Exponents, Fit
 from koopman_core.numerics.periodogram import total_power
-from koopman_core.numerics.red_noise import lag_correlation
+from koopman_core.numerics.red_noise import is_white
 from koopman_core.numerics.windows import evenly, run_edges
 
 EXACT = 0.01  # a held-out residual this small, beside the eigenvalue's own change in a step, is no noise
@@ -206,9 +206,7 @@ class Evidence:
         pairs = 1 + (self._partners != np.arange(count))
         own = pairs * waves.var(axis=0) * total_power(self.modes) / self._variance
         shares = np.minimum(own, self._explained(waves, values))
-        if abs(lag_correlation(remainder)) > 3 / np.sqrt(
-            len(rows)
-        ) and fit.misfit > 1e-8 * self._variance * len(rows):
+        if not is_white(remainder) and fit.misfit > 1e-8 * self._variance * len(rows):
             return shares, np.full(count, UNKNOWN), np.zeros(count, bool)
         # White remainders make least squares' own deviations valid.
         units = self.modes / np.maximum(np.linalg.norm(self.modes, axis=1, keepdims=True), 1e-150)

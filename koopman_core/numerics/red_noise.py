@@ -88,3 +88,8 @@ class RedNoise:
 def lag_correlation(values: np.ndarray) -> float:
     """Between successive rows, about zero."""
     return float(np.vdot(values[:-1], values[1:]).real / max(np.vdot(values, values).real, 1e-300))
+
+
+def is_white(values: np.ndarray) -> bool:
+    """Whether successive rows are unrelated, to within three standard errors."""
+    return bool(abs(lag_correlation(values)) < 3 / np.sqrt(len(values)))

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from koopman_core.errors import KoopmanError
-from koopman_core.methods.candidates import blends, method_named
+from koopman_core.methods.candidates import method_named
 from koopman_core.methods.model import STD
 from koopman_core.reconstruction.filling import fill
 from koopman_core.reconstruction.schedule import make_schedule
@@ -70,7 +70,7 @@ def plan_reconstruction(
 ) -> Reconstruction:
     """Fit and validate now; the values themselves are computed as the result is written."""
     chosen = method_named(method, seed, settings)
-    if method == "auto" and not blends(chosen):
+    if method == "auto" and not chosen.blends:
         raise KoopmanError(
             "the method auto has no setting rank or delays here; leave it out, or choose a method"
         )

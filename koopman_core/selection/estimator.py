@@ -37,6 +37,7 @@ class Estimator(ABC):
     searches: ClassVar[bool] = False
     has_settings: ClassVar[bool] = True  # whether `like` can save it any work
     is_baseline: ClassVar[bool] = False
+    blends: ClassVar[bool] = False  # as for a `Method`, since a name may stand for either
 
     @property
     @abstractmethod
